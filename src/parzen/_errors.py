@@ -1,0 +1,5 @@
+"""The library's own warning class."""
+
+
+class ParzenWarning(UserWarning):
+    """Something about the data or the request that the user should know; the result is still valid."""

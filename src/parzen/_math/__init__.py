@@ -1,0 +1,1 @@
+"""Array mathematics: samples, kernels, kernel sums and bandwidths."""
