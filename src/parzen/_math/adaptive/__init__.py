@@ -1,0 +1,35 @@
+"""Smoothing that varies with position, as a mixture of Gaussians in a few layers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from parzen._math.adaptive.layer import Layer
+from parzen._math.adaptive.line import adapt_line
+from parzen._math.adaptive.points import adapt_points
+from parzen._math.sample import Floats, Sample
+
+__all__ = ["Layer", "adapt"]
+
+
+def adapt(sample: Sample, bandwidth: Floats, low: Floats, high: Floats, periodic: tuple[bool, ...]) -> list[Layer]:
+    """Fit the adaptive estimate.
+
+    Parameters
+    ----------
+    sample : the observations, within the domain
+    bandwidth : (q,) the fixed Gaussian bandwidth. In one column it only sets the finest detail that is looked for.
+    low, high : (q,) the domain, infinite where it is open
+    periodic : whether each column wraps round from ``high`` to ``low``
+
+    Returns
+    -------
+    Layers whose weights add up to 1. The caller cuts the mixture at the bounds and renormalises it, and wraps it round
+    each period. Centres lie beyond a bound where that makes the estimate right at the edge.
+    """
+    if sample.dimension == 1:
+        layers = adapt_line(sample, float(bandwidth[0]), float(low[0]), float(high[0]), periodic[0])
+    else:
+        layers = adapt_points(sample, bandwidth, low, high, periodic)
+    total = sum(layer.weights.sum() for layer in layers)
+    return [replace(layer, weights=layer.weights / total) for layer in layers]
