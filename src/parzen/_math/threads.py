@@ -71,3 +71,18 @@ def run_ranges(task: Callable[[int, int], T], size: int, step: int, workers: int
     """
     count = max(1, -(-size // max(1, step)))
     return run_tasks(lambda index: task(size * index // count, size * (index + 1) // count), count, workers)
+
+
+def run_rounds(task: Callable[[int, int, int], None], size: int, step: int, lanes: int, workers: int | None) -> None:
+    """Call ``task(lane, start, stop)`` over ``range(size)``, such that no lane is in two threads at once."""
+    rounds = -(-size // (max(1, step) * lanes))
+    listener = progress_listener.get()
+    for turn in range(rounds):
+        edges = [size * (turn * lanes + lane) // (rounds * lanes) for lane in range(lanes + 1)]
+        quiet = progress_listener.set(None)
+        try:
+            run_tasks(lambda lane, edges=edges: task(lane, edges[lane], edges[lane + 1]), lanes, workers)  # type: ignore[misc]
+        finally:
+            progress_listener.reset(quiet)
+        if listener:
+            listener(turn + 1, rounds)

@@ -1,0 +1,207 @@
+"""Sums over sorted values in logarithmic time, for any profile.
+
+Node 1 covers all the leaves, and node k has children 2k and 2k + 1. Each node keeps weights at the 16 Chebyshev
+points of its range that have the moments of its values, so they stand in for them wherever the profile is smooth.
+Arrays of values and weights have ``LANES`` spare entries at the end.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from parzen._loops.jit import inline, loop
+from parzen._loops.simd import LANES, lane_numbers, lane_sum, load, log2_floor, scratch, splat, store, where_less
+from parzen._loops.terms import (
+    DEGREE,
+    EMPTY_SHIFT,
+    LINEAR,
+    LOG_BOUND,
+    ROOT_QUADRATIC,
+    Floats,
+    Integers,
+    add_terms,
+    log_bound,
+    pieces_between,
+    profile_at,
+)
+
+NODES = 16
+_BUFFER = 256
+_SMOOTH = 2.9  # The most that a base-2 exponent may change from the centre of a node to its end.
+
+
+@inline
+def _weights_at(weights: Floats, index: int, stop: int) -> Any:
+    return where_less(lane_numbers(), stop - index, load(weights, index) if len(weights) else splat(1.0), 0.0)
+
+
+@inline
+def _add_chebyshev(sums: Any, t: Any, weight: Any) -> None:
+    previous, current, twice = weight, weight * t, t + t
+    for k in range(NODES):
+        store(sums, k * LANES, load(sums, k * LANES) + previous)
+        previous, current = current, twice * current - previous
+
+
+@loop
+def build_line(
+    values: Floats, weights: Floats, leaf: int, nodes: Floats, transform: Floats, ranges: Floats, proxies: Floats
+) -> None:
+    """Fill each node's range and proxy weights. Empty nodes get the range (inf, inf)."""
+    count, leaves = len(values) - LANES, len(ranges) // 2
+    sums = scratch(128, np.float64)
+    for node in range(2 * leaves - 1, 0, -1):
+        start = (node - leaves) * leaf
+        stop = min(start + leaf, count)
+        if node >= leaves:
+            low, high = (values[start], values[stop - 1]) if start < count else (np.inf, np.inf)
+        else:
+            low = ranges[2 * node, 0]
+            high = ranges[2 * node + (ranges[2 * node + 1, 0] < np.inf), 1]
+        ranges[node, 0], ranges[node, 1] = low, high
+        if low == np.inf:
+            continue
+        inverse = 2 / (high - low) if high - low > 1e-300 else 0.0
+        for k in range(NODES):
+            store(sums, k * LANES, splat(0.0))
+        if node >= leaves:
+            for i in range(start, stop, LANES):
+                t = where_less(lane_numbers(), stop - i, (load(values, i) - low) * inverse - 1.0, 0.0)
+                _add_chebyshev(sums, t, _weights_at(weights, i, stop))
+        else:
+            for child in range(2 * node, 2 * node + 1 + (ranges[2 * node + 1, 0] < np.inf)):
+                radius = (ranges[child, 1] - ranges[child, 0]) / 2
+                for i in range(0, NODES, LANES):
+                    t = ((load(nodes, i) + 1.0) * radius + (ranges[child, 0] - low)) * inverse - 1.0
+                    _add_chebyshev(sums, t, load(proxies, child * NODES + i))
+        left, right = splat(0.0), splat(0.0)
+        for k in range(NODES):
+            moment = lane_sum(load(sums, k * LANES))
+            left += load(transform, k * NODES) * moment
+            right += load(transform, k * NODES + LANES) * moment
+        store(proxies, node * NODES, left)
+        store(proxies, node * NODES + LANES, right)
+
+
+@inline
+def _is_smooth(table: Floats, first: int, last: int, knots: Floats, stiffness: float, low: float, high: float) -> bool:
+    """Whether 16 points interpolate the profile from low to high, relative to its least value there."""
+    radius = (high - low) / 2
+    root = max(table[first, ROOT_QUADRATIC], table[last, ROOT_QUADRATIC])
+    rate = root * (2 * root * max(high, -low) + 3) + max(table[first, LINEAR], table[last, LINEAR])
+    is_plain = first == last and table[first, DEGREE] == 0
+    if rate * radius > _SMOOTH or (stiffness * radius > 1 and not is_plain):
+        return False
+    # A profile that vanishes at the edge of its support loses digits close to it.
+    reach = 0.0 if is_plain else radius / 4
+    if (first > 0 and table[first - 1, LOG_BOUND] == -np.inf and low - reach < table[first, 0]) or (
+        last + 1 < len(table) and table[last + 1, LOG_BOUND] == -np.inf and high + reach > table[last + 1, 0]
+    ):
+        return False
+    begin, count = 0, len(knots)  # The knots end with inf.
+    while count > 1:
+        half = count >> 1
+        begin += half if knots[begin + half - 1] <= low else 0
+        count -= half
+    return bool(knots[begin] > high)
+
+
+@loop
+def sum_line(
+    values: Floats,
+    weights: Floats,
+    leaf: int,
+    nodes: Floats,
+    ranges: Floats,
+    proxies: Floats,
+    table: Floats,
+    knots: Floats,
+    stiffness: float,
+    log_share: float,
+    queries: Floats,
+    skipped: Integers,
+    totals: Floats,
+    shifts: Floats,
+) -> None:
+    """Sum the profile at each query, leaving out position ``skipped[query]`` if that array is not empty.
+
+    A node is pruned when its terms are under ``2**log_share`` of the sum so far, for each unit of weight.
+    """
+    count, leaves = len(values) - LANES, len(ranges) // 2
+    stack, spans = scratch(64, np.intp), scratch(64, np.intp)
+    factors, exponents = scratch(_BUFFER, np.float64), scratch(_BUFFER, np.float64)
+    for query in range(len(queries)):
+        x = queries[query]
+        skip = skipped[query] if len(skipped) else -1
+        total, size, shift, floor = 0.0, 0.0, EMPTY_SHIFT, -np.inf
+        stack[0], spans[0], depth = 1, leaves, 1
+        while depth:
+            depth -= 1
+            node, span = stack[depth], spans[depth]
+            low, high = x - ranges[node, 1], x - ranges[node, 0]
+            first, last = pieces_between(table, 0, len(table), low, high)
+            if log_bound(table, first, last, low, high) <= floor:
+                continue
+            start = (node * span - leaves) * leaf
+            stop = min(start + span * leaf, count)
+            use_proxies = not start <= skip < stop and (
+                low == high or _is_smooth(table, first, last, knots, stiffness, low, high)
+            )
+            if use_proxies:
+                start, stop = 0, NODES
+            elif span > 1:
+                right = 2 * node + 1
+                if ranges[right, 0] < np.inf:  # The nearer child goes on top, so that the farther may be pruned.
+                    is_right_nearer = x >= ranges[right, 0]
+                    stack[depth], spans[depth] = right - is_right_nearer, span >> 1
+                    stack[depth + 1], spans[depth + 1] = right - 1 + is_right_nearer, span >> 1
+                    depth += 2
+                else:
+                    stack[depth], spans[depth] = right - 1, span >> 1
+                    depth += 1
+                continue
+            radius = (ranges[node, 1] - ranges[node, 0]) / 2
+            for begin in range(start, stop, _BUFFER):
+                end = min(begin + _BUFFER, stop)
+                for i in range(begin, end, LANES):
+                    if use_proxies:
+                        distance, weight = high - (load(nodes, i) + 1.0) * radius, load(proxies, node * NODES + i)
+                    else:
+                        distance, weight = x - load(values, i), _weights_at(weights, i, end)
+                    factor, exponent = profile_at(table, first, last, distance)
+                    store(factors, i - begin, factor * weight)
+                    store(exponents, i - begin, exponent)
+                if not use_proxies and begin <= skip < end:
+                    factors[skip - begin] = 0.0
+                total, size, shift = add_terms(factors, exponents, end - begin, total, size, shift)
+            if size > 0:
+                floor = shift + log2_floor(size) + log_share
+        totals[query], shifts[query] = total, shift
+
+
+@loop
+def count_in_cells(queries: Floats, origin: float, inverse_width: float, stride: int, counts: Integers) -> None:
+    for i in range(0, len(queries), stride):
+        position = (queries[i] - origin) * inverse_width
+        if 0 <= position < len(counts):
+            counts[int(position)] += 1
+
+
+@loop
+def look_up(queries: Floats, origin: float, inverse_width: float, rows: Integers, series: Floats, out: Floats) -> None:
+    """Evaluate the polynomial of each query's cell. Row 0 of ``series`` is for queries in no cell."""
+    for i in range(len(queries)):
+        position = (queries[i] - origin) * inverse_width
+        is_inside = 0 <= position < len(rows)
+        cell = np.uintp(position if is_inside else 0.0)
+        row = (rows[cell] if is_inside else 0) * NODES
+        t = 2 * (position - cell) - 1
+        square = t * t
+        fourth = square * square
+        lane = lane_numbers()
+        is_odd = lane - where_less(lane, 4.0, where_less(lane, 2.0, 0.0, 2.0), where_less(lane, 6.0, 4.0, 6.0))
+        powers = where_less(is_odd, 1.0, 1.0, t) * where_less(lane, 4.0, 1.0, fourth)
+        powers *= where_less(lane - where_less(lane, 4.0, 0.0, 4.0), 2.0, 1.0, square)
+        out[i] = lane_sum((load(series, row) + load(series, row + LANES) * (fourth * fourth)) * powers)

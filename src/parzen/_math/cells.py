@@ -1,0 +1,112 @@
+"""Cell moments: the one-pass summary of a column that the engine, the selectors and streams share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
+from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges
+
+_ROWS_PER_TASK = 1 << 19
+_MEMORY = 1 << 26  # Bytes for all the tasks' moments.
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Sums of w·tᵏ, k = 0 to 3, for each point's offset t in [-1/2, 1/2) from the centre of its cell.
+
+    Cell j starts at ``origin + j * width``. Points in no cell are kept as they are.
+    """
+
+    origin: float
+    width: float
+    moments: Floats
+    outside: Floats
+    outside_weights: Floats
+
+    def points(self, origin: float = 0.0) -> tuple[Floats, Floats]:
+        """Sorted values, measured from ``origin``, and positive weights that have the same moments in every cell.
+
+        Each cell becomes its two-point Gauss rule, so the sum of a function g over them is off by at most
+        ``|g''''| width⁴ / 1536`` for each unit of weight.
+        """
+        occupied = np.flatnonzero(self.moments[:, 0])
+        total, first, second, third = self.moments[occupied].T
+        mean, square = first / total, second / total
+        variance = square - mean * mean
+        is_spread = variance > 1e-11  # Less is rounding: the points are tied.
+        variance = np.where(is_spread, variance, 0.0)
+        lean = (third / total - mean * (3 * variance + mean * mean)) / np.where(is_spread, 2 * variance, np.inf)
+        root = np.sqrt(lean * lean + variance)
+        upper_share = np.where(is_spread, 0.5 - 0.5 * lean / np.where(is_spread, root, 1.0), 0.0)
+        offsets = np.clip(np.stack([mean + lean - root, mean + lean + root], axis=1), -0.5, 0.5)
+        values = ((occupied[:, None] + 0.5 + offsets) * self.width + (self.origin - origin)).ravel()
+        weights = np.stack([total * (1 - upper_share), total * upper_share], axis=1).ravel()
+        values, weights = values[weights > 0], weights[weights > 0]
+        if not self.outside.size:
+            return values, weights
+        order = np.argsort(self.outside)
+        outside, outside_weights = self.outside[order] - origin, self.outside_weights[order]
+        below = np.count_nonzero(self.outside < self.origin)
+        return (
+            np.concatenate([outside[:below], values, outside[below:]]),
+            np.concatenate([outside_weights[:below], weights, outside_weights[below:]]),
+        )
+
+
+def accumulate(
+    sample: Sample,
+    origin: float,
+    width: float,
+    count: int,
+    cuts: tuple[float, ...] = (),
+    margin: float = 0.0,
+    compiled: bool | None = None,
+) -> Cells:
+    """Summarise a sample of one column in ``count`` cells.
+
+    Up to two ``cuts``, increasing offsets t, divide every cell into parts with a row of moments each. Points within
+    ``margin`` of a cut then count as outside. ``compiled=None`` uses Numba unless a small sample would wait for it.
+    """
+    values, weights = sample.columns[0], sample.weights
+    slots = count * (len(cuts) + 1)
+    if compiled is None:
+        compiled = sample.rows > SMALL_ROWS or (sample.rows > 1024 and compiler_is_warm())
+    if compiled:
+        from parzen._loops.cells import add_moments
+
+        def add_range(start: int, stop: int) -> tuple[Floats, np.ndarray]:
+            part, spilled = np.zeros((slots + 1, 4)), np.empty(stop - start + 1, np.intp)
+            share = NO_WEIGHTS if weights is None else weights[start:stop]
+            arguments = (float(origin), 1 / float(width), np.array(cuts, np.float64), float(margin))
+            spills = add_moments(values[start:stop], share, *arguments, part, spilled)
+            return part[:-1], spilled[:spills] + start
+
+        step = max(_ROWS_PER_TASK, sample.rows * 32 * slots // _MEMORY, sample.rows // 64)
+        parts = run_ranges(add_range, sample.rows, step, sample.workers)
+        moments = parts[0][0]
+        for more, _ in parts[1:]:
+            moments += more
+        outside = np.concatenate([spilled for _, spilled in parts])
+    else:
+        position = np.clip((values - origin) * (1 / width), -1.0, count)
+        cell = np.floor(position)
+        t = position - cell - 0.5
+        kept = (cell >= 0) & (cell < count)
+        slot = cell.astype(np.intp) * (len(cuts) + 1)
+        for cut in cuts:
+            slot += t >= cut
+            kept &= np.abs(t - cut) >= margin
+        outside = np.flatnonzero(~kept)
+        slot[outside] = slots
+        term = np.ones(sample.rows) if weights is None else weights.copy()
+        moments = np.empty((slots, 4))
+        for power in range(4):
+            moments[:, power] = np.bincount(slot, term, slots + 1)[:-1]
+            term *= t
+    return Cells(
+        origin, width, moments, values[outside], np.ones(len(outside)) if weights is None else weights[outside]
+    )

@@ -1,0 +1,213 @@
+"""Two or three columns, through a regular lattice.
+
+A Gaussian is the convolution of narrower ones, and the trapezoid rule integrates a product of Gaussians with a
+*relative* error of 2 exp(-2π² v/δ²), for spacing δ and v the product's variance. So the points are spread onto a
+lattice with a narrow Gaussian, smoothed along each axis, and read back with the narrow one. Every term is positive,
+so tails keep their digits; only cutting the windows off adds an absolute error, which each value is checked against.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from parzen._loops.lattice import exchange
+from parzen._loops.simd import LANES
+from parzen._loops.terms import pack
+from parzen._math.compiler import NO_WEIGHTS
+from parzen._math.kernels import kernel_named
+from parzen._math.profiles import Profile
+from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges, run_rounds
+
+_BELL = kernel_named("gaussian").density
+_WINDOW = 16
+_MAX_LATTICES = 32
+_MAX_NODES = {2: 1 << 22, 3: 5 << 20}
+_NARROW_SHARE = {2: 0.12, 3: 0.2}  # Of the variance. Less reaches farther into the tails, on a finer lattice.
+_SMOOTHING_REACH = 11.0
+_MEMORY = 96 << 20  # Bytes for the threads' own copies of a lattice.
+_ROWS_PER_TASK = 1 << 17
+
+
+class Axis(NamedTuple):
+    """Evenly spaced nodes, and the profile that links a point to the ``window`` nodes from ``reach`` below it."""
+
+    nodes: Floats
+    profile: Profile
+    scale: float
+    reach: float
+    window: int
+
+    @property
+    def spacing(self) -> float:
+        return float(self.nodes[-1] - self.nodes[0]) / (len(self.nodes) - 1)
+
+
+def _loop_arguments(axes: Sequence[Axis]) -> tuple[Floats, Floats, Floats, np.ndarray]:
+    nodes = np.empty((len(axes), max(len(axis.nodes) for axis in axes) + LANES))
+    for row, axis in zip(nodes, axes, strict=True):
+        row[: len(axis.nodes)], row[len(axis.nodes) :] = axis.nodes, axis.nodes[-1]
+    layout = np.array([(axis.reach, 1 / axis.spacing, len(axis.nodes), axis.window) for axis in axes])
+    return layout, nodes, *pack(tuple(axis.profile for axis in axes), tuple(axis.scale for axis in axes))
+
+
+def _padded_shape(axes: Sequence[Axis]) -> tuple[int, ...]:
+    return (*(1,) * (3 - len(axes)), *(len(axis.nodes) for axis in axes[:-1]), len(axes[-1].nodes) + LANES)
+
+
+def _by_tile(points: Floats, rows: np.ndarray, axes: Sequence[Axis]) -> np.ndarray:
+    """The rows, ordered so that a lattice too big for the cache is visited a tile at a time."""
+    if math.prod(len(axis.nodes) for axis in axes) < 1 << 17 or len(axes) == 1:
+        return rows
+    tiles = np.zeros(len(rows), np.uint16)
+    for column, axis in zip(points, axes, strict=True):
+        tiles *= 32
+        position = (column[rows] - axis.nodes[0]) * (32 / (axis.nodes[-1] - axis.nodes[0]))
+        tiles += np.clip(position, 0, 31).astype(np.uint16)
+    return rows[tiles.argsort(kind="stable")]
+
+
+def spread(sample: Sample, axes: Sequence[Axis]) -> Floats:
+    """The sum of the points' windows at every node."""
+    arguments, shape = _loop_arguments(axes), _padded_shape(axes)
+    weights = NO_WEIGHTS if sample.weights is None else sample.weights
+    work = math.prod(axis.window for axis in axes) + 200
+    copies = max(1, min(8, _MEMORY // (8 * math.prod(shape)), sample.rows * work // (1 << 22) // 2 * 2))
+    lattices = [np.zeros(shape) for _ in range(copies)]
+
+    def spread_range(copy: int, start: int, stop: int) -> None:
+        order = _by_tile(sample.columns, np.arange(start, stop), axes)
+        exchange(sample.columns, order, weights, *arguments, lattices[copy], NO_WEIGHTS)
+
+    run_rounds(spread_range, sample.rows, min(_ROWS_PER_TASK, (1 << 29) // work), copies, sample.workers)
+    for lattice in lattices[1:]:
+        lattices[0] += lattice
+    return lattices[0][(0,) * (3 - len(axes))][..., :-LANES]
+
+
+def smooth_first_axis(lattice: Floats, nodes: Floats, targets: Floats, deviation: float) -> Floats:
+    """Convolve with a normal density along the first axis, which comes back last, at ``targets``."""
+    flat = lattice.reshape(len(nodes), -1)
+    out = np.empty((flat.shape[1], len(targets)))
+    step = (nodes[-1] - nodes[0]) / (len(nodes) - 1) / deviation
+    for start in range(0, len(targets), 64):
+        chosen = targets[start : start + 64]
+        near = slice(*nodes.searchsorted(chosen[[0, -1]] + np.array([-1, 1]) * _SMOOTHING_REACH * deviation))
+        distance = nodes[near, None] - chosen
+        taps = np.where(np.abs(distance) < _SMOOTHING_REACH * deviation, _BELL(distance, deviation) * step, 0.0)
+        np.matmul(flat[near].T, taps, out=out[:, start : start + 64])
+    return out.reshape(*lattice.shape[1:], len(targets))
+
+
+def spacing_ratio(dimension: int, tolerance: float) -> float:
+    """How many spacings wide a product of Gaussians must be for the trapezoid rule to lose under tolerance / 2."""
+    return math.sqrt(math.log(12 * dimension / tolerance) / (2 * math.pi**2))
+
+
+@cache
+def _design(dimension: int, tolerance: float) -> tuple[float, float]:
+    """The spacing, in scales, and the most that cut-off windows lose beyond tolerance / 4, for a unit of weight."""
+    share = _NARROW_SHARE[dimension]
+    deviation = math.sqrt(share * (1 - share))
+    spacing = deviation / spacing_ratio(dimension, tolerance)
+    distance = np.linspace(0, 40, 801)
+    # Between two points this far apart, the terms centre on a node `share` of the way from each towards the other.
+    z = np.maximum(_WINDOW / 2 * spacing - share * distance, 0) / deviation
+    lost = np.minimum(1, 2 * dimension * _BELL(z) * spacing / deviation * (1 + 3 * np.exp(-z)))
+    truncated = math.exp(-(_SMOOTHING_REACH**2) * (1 - 2 * share) / 2)
+    return spacing, max(truncated, float((np.maximum(lost - tolerance / 4, 0) * np.exp(-(distance**2) / 2)).max()))
+
+
+def gaussian_values(sample: Sample, scales: Floats, tolerance: float, queries: Floats) -> Floats | None:
+    """Sums of ``exp(-|u|²/2)`` by a lattice over each crowd of queries. NaN, or None, where direct sums are better."""
+    out, left = None, np.flatnonzero(np.isfinite(queries).all(axis=0))
+    for _ in range(_MAX_LATTICES):
+        if len(left) * sample.rows < 1 << 22:
+            break
+        remaining = queries if len(left) == queries.shape[1] else queries[:, left].copy()
+        low, high, nodes = _window(sample, scales, tolerance, remaining)
+        few = remaining[:, :: -(-len(left) // 64), None]
+        is_served = ((few >= low[:, None, None]) & (few <= high[:, None, None])).all(axis=0)
+        gaps = (few - sample.columns[:, None, :: -(-sample.rows // 256)]) / scales[:, None, None]
+        is_close = (np.abs(gaps) < 8).all(axis=0) & is_served
+        # Nanoseconds on one core.
+        direct = len(left) * (0.3 * sample.rows * is_close.mean() + 3000 * is_served.mean())
+        through_lattice = 12 * nodes + (sample.rows + len(left)) * (50 if sample.dimension == 2 else 450) + 4e5
+        blur = 2.0**-50 * (np.maximum(abs(low), abs(high)) / scales).max()
+        if direct < through_lattice or blur > tolerance / 64:
+            break
+        values = _values_in_box(sample, scales, tolerance, remaining, low, high)
+        out = np.full(queries.shape[1], np.nan) if out is None else out
+        out[left] = values
+        # Queries well inside the box that failed are too deep in a tail for any lattice.
+        rest = np.flatnonzero(np.isnan(values))
+        lower = np.where(low > sample.low, low + 8 * scales, -np.inf)[:, None]
+        upper = np.where(high < sample.high, high - 8 * scales, np.inf)[:, None]
+        rest = rest[((remaining[:, rest] < lower) | (remaining[:, rest] > upper)).any(axis=0)]
+        if len(rest) == len(left):
+            break
+        left = left[rest]
+    return out
+
+
+def _window(sample: Sample, scales: Floats, tolerance: float, queries: Floats) -> tuple[Floats, Floats, int]:
+    """The corners of a box that serves as many queries as one lattice can, and that lattice's number of nodes."""
+    spacing = _design(sample.dimension, tolerance)[0] * scales
+    nearest, farthest = queries.min(axis=1), queries.max(axis=1)
+    low = np.maximum(np.maximum(nearest - 10 * scales, np.minimum(nearest, sample.low)), sample.low - 8 * scales)
+    high = np.minimum(np.minimum(farthest + 10 * scales, np.maximum(farthest, sample.high)), sample.high + 8 * scales)
+    few = queries[:, :: -(-queries.shape[1] // 512)] / scales[:, None]
+    centre = few[:, np.abs(few - np.median(few, axis=1)[:, None]).max(axis=0).argmin()] * scales
+    half = 2048.0
+    while True:
+        box = np.maximum(low, centre - half * spacing), np.minimum(high, centre + half * spacing)
+        nodes = math.prod(np.maximum(box[1] - box[0], 0) / spacing + _WINDOW + 2)
+        if nodes <= _MAX_NODES[sample.dimension]:
+            return *box, int(nodes)
+        half *= 0.95
+
+
+def _values_in_box(
+    sample: Sample, scales: Floats, tolerance: float, queries: Floats, low: Floats, high: Floats
+) -> Floats:
+    """Sums of ``exp(-|u|²/2)`` at the queries in a box; NaN outside it, and where the error might be too large."""
+    dimension = sample.dimension
+    out = np.full(queries.shape[1], np.nan)
+    rows = np.flatnonzero(((queries >= low[:, None]) & (queries <= high[:, None])).all(axis=0))
+    if not rows.size:
+        return out
+    spacing, lost = _design(dimension, tolerance)
+    narrow = math.sqrt(_NARROW_SHARE[dimension])
+    axes = []
+    for start, stop, scale in zip(low, high, scales, strict=True):
+        steps = np.arange(-_WINDOW // 2, (stop - start) / (spacing * scale) + _WINDOW // 2 + 1)
+        axes.append(
+            Axis(start + steps * spacing * scale, _BELL, narrow * scale, _WINDOW / 2 * spacing * scale, _WINDOW)
+        )
+
+    lattice = spread(sample, axes)
+    for axis, scale in zip(axes, scales, strict=True):
+        lattice = smooth_first_axis(lattice, axis.nodes, axis.nodes, scale * math.sqrt(1 - 2 * narrow**2))
+    lattice = np.pad(lattice, [(0, 0)] * (dimension - 1) + [(0, LANES)]).reshape(_padded_shape(axes))
+    arguments = _loop_arguments(axes)
+
+    def read_range(start: int, stop: int) -> None:
+        chosen = rows[start:stop]
+        exchange(queries, _by_tile(queries, chosen, axes), NO_WEIGHTS, *arguments, lattice, out)
+        values = out[chosen] * (spacing / (narrow**2 * _BELL.peak)) ** dimension
+        error = np.full(len(chosen), lost)
+        for column, edges, ends, scale in zip(
+            queries, np.c_[low, high], np.c_[sample.low, sample.high], scales, strict=True
+        ):
+            for edge, end in zip(edges, ends, strict=True):
+                if not edges[0] <= end <= edges[1]:  # Points beyond this side are missing, wholly or in part.
+                    error += np.exp(-0.5 * np.minimum(np.abs(column[chosen] - edge) / scale, 30) ** 2)
+        out[chosen] = np.where(error * sample.total <= tolerance / 4 * values, values, np.nan)
+
+    run_ranges(read_range, len(rows), min(_ROWS_PER_TASK, max(2048, len(rows) // 8)), sample.workers)
+    return out

@@ -1,0 +1,80 @@
+"""Every term, in NumPy: the route for problems too small to wait for a compiler."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from parzen._math.profiles import Profile
+from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges
+
+_TERMS = 1 << 16  # At a time, so that they stay in cache.
+_TINY = 1e-250
+
+
+def plain_sums(
+    sample: Sample, scales: Floats, profiles: Sequence[Profile], queries: Floats, skipped: np.ndarray | None = None
+) -> tuple[Floats, Floats]:
+    """The sum at each query as ``total * exp(shift)``, leaving out row ``skipped[query]`` if that is given."""
+    totals, shifts = np.empty(queries.shape[1]), np.zeros(queries.shape[1])
+    constant = math.prod(profile.peak for profile in profiles if profile.is_gaussian)
+
+    def terms_of(chosen: slice | np.ndarray) -> tuple[Floats | None, Floats | None]:
+        factors = exponents = None
+        for column, points, scale, profile in zip(sample.columns, queries[:, chosen], scales, profiles, strict=True):
+            distance = points[:, None] - column
+            exponent: Floats | None
+            if profile.is_gaussian:
+                distance *= math.sqrt(0.5) / scale
+                exponent = np.negative(np.square(distance, out=distance), out=distance)
+            else:
+                factor, exponent = profile.split(distance, scale)
+                factors = factor if factors is None else np.multiply(factors, factor, out=factors)
+            if exponent is not None:
+                exponents = exponent if exponents is None else np.add(exponents, exponent, out=exponents)
+        if skipped is not None:
+            factors = np.ones_like(distance) if factors is None else factors
+            factors[np.arange(len(factors)), skipped[chosen]] = 0
+        return factors, exponents
+
+    def add_up(factors: Floats | None, exponents: Floats | None) -> Floats:
+        if exponents is not None:
+            terms = np.exp(np.maximum(exponents, -700, out=exponents), out=exponents)  # Underflow is slow.
+            factors = terms if factors is None else np.multiply(terms, factors, out=terms)
+        assert factors is not None
+        return constant * (factors.sum(axis=1) if sample.weights is None else np.vecdot(factors, sample.weights))
+
+    def sum_range(start: int, stop: int) -> None:
+        factors, exponents = terms_of(slice(start, stop))
+        totals[start:stop] = add_up(factors, exponents)
+        if exponents is not None and (far := start + np.flatnonzero(abs(totals[start:stop]) < _TINY)).size:
+            factors, exponents = terms_of(far)
+            assert exponents is not None
+            if factors is not None:
+                exponents[factors == 0] = -1e305
+            shifts[far] = exponents.max(axis=1)
+            totals[far] = add_up(factors, exponents - shifts[far, None])
+
+    run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers)
+    return totals, shifts
+
+
+def plain_grid(sample: Sample, scales: Floats, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
+    """The sum on a grid, as a matrix product of the first axes' terms with the last axes'."""
+    split = len(axes) // 2
+    sizes = [len(axis) for axis in axes]
+    total = np.zeros((math.prod(sizes[:split]), math.prod(sizes[split:])))
+    step = max(1, (1 << 21) // max(total.shape))
+    for start in range(0, sample.rows, step):
+        columns = sample.columns[:, start : start + step]
+        ones = np.ones((1, columns.shape[1]))
+        sides = [ones if sample.weights is None else sample.weights[None, start : start + step], ones]
+        for index, (axis, column, scale, profile) in enumerate(zip(axes, columns, scales, profiles, strict=True)):
+            terms = profile(axis[:, None] - column, scale)
+            terms[np.abs(terms) < 1e-70] = 0  # Subnormal products are slow.
+            sides[index >= split] = (sides[index >= split][:, None] * terms).reshape(-1, len(column))
+        total += sides[0] @ sides[1].T
+    return total.reshape(sizes)
