@@ -12,6 +12,7 @@ from parzen._math.sample import Floats, Sample
 
 _SORTED_ROWS = 20_000
 _WINDOW = 1 << 15
+_NEGLIGIBLE = 1e-12  # Of one observation's mass.
 
 
 class Clusters(NamedTuple):
@@ -43,35 +44,37 @@ class Clusters(NamedTuple):
         return Clusters(*(field[chosen] for field in self))
 
 
-def combine(parts: list[Clusters]) -> Clusters:
-    """All the groups of ``parts``, which need not be in order, cell by cell."""
+def combine(parts: list[Clusters], width: float = 1.0) -> Clusters:
+    """All the groups of ``parts``, which need not be in order, in cells that are ``width`` of theirs."""
     joined = Clusters(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.argsort(joined.mean, kind="stable")
-    return joined.take(order[joined.mass[order] > 0]).regrouped()
+    return joined.take(order[joined.mass[order] > _NEGLIGIBLE]).regrouped(width)
 
 
 def gather(sample: Sample, origin: float, width: float) -> Clusters:
     """Group a sample of one column in cells of ``width``, counted from ``origin``."""
+    scale, is_relative = sample.effective_size / sample.total, sample.weights is not None and not sample.is_counts
     values, weights = sample.columns[0], sample.weights
-    scale = sample.effective_size / sample.total
     parts = []
-    if sample.rows > _SORTED_ROWS:  # One pass takes the bulk. The window moves by whole cells, so its place is moot.
-        first = np.floor((np.median(sample.glimpse) - origin) / width) - _WINDOW // 2
+    while len(values) > _SORTED_ROWS:  # One pass takes each bulk. Windows differ by whole cells, so any will do.
+        rest = Sample.of(values, weights, workers=sample.workers) if parts else sample
+        first = np.floor((rest.glimpse[0, rest.glimpse.size // 2] - origin) / width) - _WINDOW // 2
         window = (origin + first * width, width, _WINDOW)
-        cells = accumulate(sample, *window)
+        cells = accumulate(rest, *window)
         occupied = np.flatnonzero(cells.moments[:, 0])
         total, offset, square, _ = cells.moments[occupied].T
         mass = noise = total * scale
-        if weights is not None and not sample.is_counts:
-            noise = accumulate(replace(sample, weights=(weights * scale) ** 2), *window).moments[occupied, 0]
+        if is_relative and weights is not None:
+            noise = accumulate(replace(rest, weights=(weights * scale) ** 2), *window).moments[occupied, 0]
         offset = (offset / total).clip(-0.5, 0.5 - 1e-9)
         parts.append(Clusters(first + occupied + 0.5 + offset, (square / total - offset**2).clip(0), mass, noise))
         values, weights = cells.outside, None if weights is None else cells.outside_weights
+        if len(values) > 0.8 * rest.rows:
+            break
     if weights is None:
         values, mass = np.sort(values), np.ones(len(values))
     else:
         order = np.argsort(values)
         values, mass = values[order], weights[order] * scale
-    noise = mass if sample.is_counts else mass * mass
-    parts.append(Clusters((values - origin) / width, np.zeros(len(values)), mass, noise))
+    parts.append(Clusters((values - origin) / width, np.zeros(len(values)), mass, mass * mass if is_relative else mass))
     return combine(parts)

@@ -49,4 +49,5 @@ def mirrored(clusters: Clusters, bound: float) -> Clusters:
         width, coarse = 2 * width, coarse.regrouped(2)
     if chosen:
         ratio = image_ratio(chosen[0], chosen[1], distance / chosen[2])
-    return Clusters(2 * bound - clusters.mean, clusters.variance, clusters.mass * ratio, clusters.noise * ratio**2)
+    noise = clusters.noise * ratio * (2 + ratio)  # At the edge, an image and its original err together.
+    return Clusters(2 * bound - clusters.mean, clusters.variance, clusters.mass * ratio, noise)

@@ -21,8 +21,6 @@ _MARGIN = 28  # Further nodes, which only feed the filters.
 _SIGNIFICANT = 3.7  # Standard errors of a second difference that make a cell a seed.
 _FEW_CELLS = 256  # On a level with no more occupied cells, any crowded cell is a seed.
 _LOOKAHEAD = 2  # Levels below a seed that are searched for weaker detail.
-_LEVELS_PER_LAYER = 2
-_FLOOR = 0.5  # Scales the sparse-data floor, which then comes to about a third of the density.
 
 
 def gaussian(deviation: float, reach: int) -> Floats:
@@ -50,7 +48,6 @@ def _filters() -> tuple[Floats, Floats, Floats]:
 
 LOW_PASS, EVEN, ODD = _filters()
 HALVE = gaussian(np.sqrt(3) * KERNEL, 8)  # One Gaussian as a sum of Gaussians half as wide.
-_FLOOR_KERNEL = gaussian(1.0, 4)
 _DEPOSIT_REACH = np.arange(-4, 6)
 
 
@@ -60,15 +57,33 @@ def smooth(values: Floats, taps: Floats) -> Floats:
     return np.convolve(values, taps)[reach : reach + len(values)]
 
 
+def ramp(values: Floats, start: float, stop: float) -> Floats:
+    """A smooth rise from 0 at ``start`` to 1 at ``stop``."""
+    part = np.minimum(np.maximum((values - start) / (stop - start), 0), 1)
+    return part * part * (3 - 2 * part)
+
+
 @dataclass(frozen=True, eq=False)
 class Level:
-    """The data on one lattice. ``core`` marks the nodes far enough from the ends of their run to be filtered."""
+    """The data on one lattice.
+
+    ``core`` marks the nodes far enough from the ends of their run to be filtered. ``mass`` is the data spread over the
+    nodes; the other fields describe the cell that starts at each node, and its mean is measured from there.
+    """
 
     nodes: Floats
     core: np.ndarray
     mass: Floats
-    noise: Floats
-    floor: Floats
+    cell_mass: Floats
+    cell_noise: Floats
+    cell_mean: Floats
+
+    def to_nodes(self, cell_totals: Floats) -> Floats:
+        """Share a total for each cell between the nodes at its two ends."""
+        upper = cell_totals * self.cell_mean
+        totals = cell_totals - upper
+        totals[1:] += upper[:-1]
+        return totals
 
 
 def build(clusters: Clusters, depth: int) -> list[Level]:
@@ -104,7 +119,7 @@ def _seeds(clusters: Clusters) -> Floats:
     return cell[(clusters.mass - mass / 2) ** 2 > _SIGNIFICANT**2 * (clusters.noise + noise / 4)]
 
 
-def _surround(cells: Floats, reach: int) -> Floats:
+def surround(cells: Floats, reach: int) -> Floats:
     """Every whole number within ``reach`` of the sorted ``cells``."""
     breaks = np.flatnonzero(np.diff(cells) > 2 * reach)
     first = np.concatenate((cells[:1], cells[breaks + 1])) - reach
@@ -114,34 +129,30 @@ def _surround(cells: Floats, reach: int) -> Floats:
 
 def _deposit(clusters: Clusters, seeds: Floats) -> Level:
     """Spread each cluster near a seed over the nodes, so that each of its observations is ``KERNEL`` cells wide."""
-    nodes = _surround(seeds, _CORE + _MARGIN)
+    nodes = surround(seeds, _CORE + _MARGIN)
     core = np.zeros(len(nodes), dtype=bool)
-    core[np.searchsorted(nodes, _surround(seeds, _CORE))] = True
+    core[np.searchsorted(nodes, surround(seeds, _CORE))] = True
     cell = np.floor(clusters.mean)
     place = np.searchsorted(nodes, cell).clip(5, len(nodes) - 6)
     near = np.flatnonzero(nodes[place] == cell)
     clusters, place = clusters.take(near), place[near]
-    distance = _DEPOSIT_REACH[:, None] - (clusters.mean - cell[near])
+    offset = clusters.mean - cell[near]
+    distance = _DEPOSIT_REACH[:, None] - offset
     shares = np.exp(distance * distance * (-0.5 / (KERNEL**2 + clusters.variance)))
     shares *= clusters.mass / shares.sum(axis=0)
     mass = np.bincount((_DEPOSIT_REACH[:, None] + place).ravel(), shares.ravel(), len(nodes))
-    own, noise = (np.bincount(place, field, len(nodes)) for field in (clusters.mass, clusters.noise))
-    noise = smooth(noise, np.array([0, 0.5, 0.5]))  # A cell lies between two nodes.
-
-    # A nearest-neighbour estimate: each observation counts on the levels where it has about three neighbours.
-    window = np.ones(3)
-    company = (smooth(own, window) ** 2 / (smooth(noise, window) + 1e-300) - 1).clip(0) / 3
-    floor = smooth(own * _FLOOR * (company / (1 + company**2)) ** 2, _FLOOR_KERNEL)
-    return Level(nodes, core, mass, noise, floor * core)
+    by_cell = np.zeros((3, len(nodes)))
+    by_cell[:, place] = clusters.mass, clusters.noise, offset
+    return Level(nodes, core, mass, *by_cell)
 
 
 def halved(nodes: Floats, values: Floats, onto: Floats) -> Floats:
-    """A curve on a lattice, as a curve at the nodes ``onto`` of the lattice below."""
-    spaced = np.zeros(len(onto))
+    """A curve on a lattice, or one in each row, at the nodes ``onto`` of the lattice below."""
+    spaced = np.zeros((*values.shape[:-1], len(onto)))
     place = np.searchsorted(onto, 2 * nodes).clip(max=len(onto) - 1)
     present = onto[place] == 2 * nodes
-    spaced[place[present]] = values[present]
-    return smooth(spaced, HALVE)
+    spaced[..., place[present]] = values[..., present]
+    return np.array([smooth(row, HALVE) for row in np.atleast_2d(spaced)]).reshape(spaced.shape)
 
 
 def details(levels: list[Level]) -> list[Floats]:
@@ -149,32 +160,3 @@ def details(levels: list[Level]) -> list[Floats]:
     curves = [smooth(level.mass, LOW_PASS) for level in levels]
     pairs = zip(levels, curves, levels[1:], curves[1:], strict=False)
     return [curve - halved(parent.nodes, above, level.nodes) for level, curve, parent, above in pairs] + curves[-1:]
-
-
-def rebuild(levels: list[Level], kept: list[Floats]) -> list[tuple[int, Floats, Floats]]:
-    """Add up the levels' ``kept`` details, into (level, nodes, positive weights) for a few of the levels.
-
-    Each stretch of the curve stops at the coarsest lattice that holds it. Where the curve is below the floor, as it is
-    where filters ring in the tails, the floor takes its place.
-    """
-    layers = []
-    nodes = levels[-1].nodes
-    curve, floor = np.zeros((2, len(nodes)))
-    for index in reversed(range(len(levels))):
-        level = levels[index]
-        place = np.searchsorted(nodes, level.nodes)
-        curve[place] += kept[index] * level.core
-        floor[place] += level.floor
-        below = levels[index - 1].nodes if index else np.empty(0)
-        carried = (curve != 0) | (floor != 0)
-        if index % _LEVELS_PER_LAYER == 0:
-            weights = np.maximum(curve, floor)
-            refined = np.searchsorted(below, 2 * nodes, "right") > np.searchsorted(below, 2 * nodes)
-            stops = ~refined & (weights > 0)
-            layers.append((index, nodes[stops], weights[stops]))
-            carried &= refined
-        if index:
-            finer = _surround(np.sort(np.concatenate((2 * nodes[carried], below))), len(HALVE) // 2)
-            curve, floor = (halved(nodes[carried], values[carried], finer) for values in (curve, floor))
-            nodes = finer
-    return layers

@@ -15,7 +15,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from parzen._math.adaptive.pyramid import EVEN, KERNEL, ODD, Level, details, gaussian, smooth
+from parzen._math.adaptive.pyramid import EVEN, KERNEL, ODD, Level, details, gaussian, ramp, smooth
 from parzen._math.sample import Floats
 
 Network = list[np.ndarray]  # One matrix for each layer; its last column is the bias.
@@ -27,6 +27,7 @@ _VARIANCES = [smooth(taps, gaussian(KERNEL, 4)) ** 2 for taps in _FILTERS]
 # A coefficient's own variance dips between the filter's lobes; the envelope of the pair does not.
 _ENVELOPES = [sum(taps / taps.sum() for taps in _VARIANCES[band::2]) / 2 for band in range(2)]
 _NORMS = np.sqrt([taps.sum() for taps in _VARIANCES])[:, None]
+_FAINT = (0.015, 0.06)  # Detail fades out between these average gains: its traces would be false modes.
 _SHARED = 8  # The first rows of a level's features are seen by the levels either side.
 
 
@@ -56,7 +57,7 @@ def analyse(levels: list[Level]) -> Bands:
     """Measure the bands of two or more levels."""
     core = np.concatenate([level.core for level in levels])
     mass = np.concatenate([level.mass for level in levels])
-    noise = np.concatenate([level.noise for level in levels])
+    noise = np.concatenate([level.to_nodes(level.cell_noise) for level in levels])
     filtered = np.array([smooth(mass, taps) for taps in _FILTERS])
     variance = np.array([smooth(noise, taps) for taps in _ENVELOPES])
     count = smooth(mass, _NEAR) ** 2 / (smooth(noise, _NEAR) + 1e-30)
@@ -108,11 +109,12 @@ def activations(network: Network, features: np.ndarray) -> list[np.ndarray]:
     return values
 
 
-def noise_of(bands: Bands, outputs: np.ndarray) -> tuple[Floats, Floats]:
+def noise_of(bands: Bands, outputs: np.ndarray) -> tuple[Floats, Floats, Floats]:
     """The part of each coefficient to remove, and 1 − g. At a logit of 0 the gain is Wiener's."""
     power = np.exp(-(outputs[:2] + bands.features[2:4]).clip(-30, 30))
     loss = power / (1 + power)
-    return loss * (bands.coefficients - (bands.guesses * outputs[2:].reshape(3, 2, -1)).sum(axis=0)), loss
+    guess = 4 * (bands.guesses * outputs[2:].reshape(3, 2, -1)).sum(axis=0)
+    return loss * (bands.coefficients - (1 - loss) * guess), loss, guess
 
 
 def denoised(levels: list[Level], network: Network) -> list[Floats]:
@@ -122,11 +124,12 @@ def denoised(levels: list[Level], network: Network) -> list[Floats]:
         return kept
     bands = analyse(levels)
     core = np.concatenate([level.core for level in levels[:-1]])
-    noise = np.zeros((2, len(core)))
-    noise[:, core] = noise_of(bands, activations(network, bands.features)[-1])[0]
-    removed = smooth(noise[0], EVEN[0]) + smooth(noise[1], EVEN[1])
-    parts = np.split(removed, np.cumsum([len(level.nodes) for level in levels[:-2]]).astype(np.intp))
-    return [detail - part for detail, part in zip(kept, parts, strict=False)] + kept[-1:]
+    noise, gain = np.zeros((2, len(core))), np.zeros(len(core))
+    noise[:, core], loss, _ = noise_of(bands, activations(network, bands.features)[-1])
+    gain[core] = 1 - loss.min(axis=0)
+    rest = np.concatenate(kept[:-1]) - smooth(noise[0], EVEN[0]) - smooth(noise[1], EVEN[1])
+    rest *= ramp(smooth(gain, _FAR), *_FAINT)
+    return [*np.split(rest, np.cumsum([len(level.nodes) for level in levels[:-1]])[:-1]), kept[-1]]
 
 
 @cache
