@@ -1,5 +1,6 @@
 """Choosing a bandwidth from the data."""
 
-from parzen._math.bandwidth.choose import RULES, Selection, select
+from parzen._math.bandwidth.choose import CURVE_RULES, objective_curve, select
+from parzen._math.bandwidth.selection import RULES, Selection
 
-__all__ = ["RULES", "Selection", "select"]
+__all__ = ["CURVE_RULES", "RULES", "Selection", "objective_curve", "select"]

@@ -1,42 +1,137 @@
-"""Rules of thumb."""
+"""From a rule's name to a bandwidth: the checks, the choice of selector, and the conversion to other kernels."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
+from parzen._math.bandwidth.categories import CATEGORY_KERNELS, Categorical
+from parzen._math.bandwidth.cross_validation import CrossValidation
+from parzen._math.bandwidth.many_columns import TableSelector, subsample_note
+from parzen._math.bandwidth.matrices import correlation
+from parzen._math.bandwidth.one_column import ColumnSelector
+from parzen._math.bandwidth.plug_in import ROUGHNESS
+from parzen._math.bandwidth.selection import RULES, TITLES, Selection, sentence
+from parzen._math.bandwidth.thumb import THUMB_RULES, rule_of_thumb
+from parzen._math.domain import Domain
+from parzen._math.kernels import Kernel
 from parzen._math.sample import Floats, Sample
 
-RULES = ("auto", "silverman", "scott", "nrd0")
+CURVE_RULES = ("sj", "isj", "lscv", "lcv", "bcv")
+_ONE_COLUMN_RULES = ("sj", "isj", "bcv")
+_CROSS_VALIDATION = ("lscv", "lcv")
+_WHOLE_LINE = Domain()
+_GIVE_A_NUMBER = "give a bandwidth as a number"
 
 
-@dataclass(frozen=True, eq=False)
-class Selection:
-    bandwidth: Floats
-    rule: str
-    reason: str
-    warnings: tuple[str, ...] = ()
+def select(
+    sample: Sample,
+    rule: str,
+    kernels: Sequence[Kernel | Categorical],
+    full: bool,
+    names: tuple[str, ...],
+    domains: tuple[Domain, ...] | None = None,
+) -> Selection:
+    """Choose the bandwidth of ``sample`` by one of ``RULES``, or raise a ValueError that says why it cannot be done.
 
-
-def select(sample: Sample, rule: str, kernels: tuple[Any, ...], full: bool, names: tuple[str, ...]) -> Selection:
-    q, n = sample.dimension, sample.effective_size
+    ``names`` label the columns in messages. A column whose kernel is for categories holds their codes, and its entry
+    of the bandwidth is a smoothing weight. Bounded ``domains`` are taken to reflect, except by a ``full`` matrix.
+    """
     if rule not in RULES:
         raise ValueError(f"bandwidth={rule!r} is not a known rule; give a number or one of {', '.join(RULES)}")
-    if n < 1.5:
-        raise ValueError(f"the effective sample size is {n:.3g}, too small for a rule; give a bandwidth as a number")
-    if (sample.low == sample.high).any():
-        raise ValueError(f"{names[np.argmax(sample.low == sample.high)]} has zero spread; give a bandwidth as a number")
-    scale = std = sample.std()
-    factor = n ** (-1 / (q + 4))
-    if rule == "silverman":
-        factor *= (4 / (q + 2) * math.prod(k.unit_roughness * 2 * math.sqrt(math.pi) for k in kernels)) ** (1 / (q + 4))
-    elif rule != "scott":
-        first, third = sample.quantiles([0.25, 0.75])
-        scale = 0.9 * np.where(third > first, np.minimum(std, (third - first) / 1.34), std)
-    h = scale * factor
-    return Selection(
-        sample.covariance() * np.outer(h / std, h / std) if full and q > 1 else h, rule, "A rule of thumb."
+    domains = domains or (_WHOLE_LINE,) * sample.dimension
+    full = full and sample.dimension > 1
+    is_category = [kernel.name in CATEGORY_KERNELS for kernel in kernels]
+    if full and (any(is_category) or any(domain.periodic for domain in domains)):
+        raise ValueError(
+            'covariance="full" has no meaning for categorical or periodic columns; use covariance="diagonal"'
+        )
+    if any(is_category):
+        return _select_mixed(sample, rule, kernels, names, domains)
+    _check_spread(sample, names)
+    chosen = _select_gaussian(sample, rule, full, names, domains)
+    factor = _kernel_factor(cast("Sequence[Kernel]", kernels), rule)
+    return chosen if factor == 1 else replace(chosen, bandwidth=chosen.bandwidth * factor)
+
+
+def objective_curve(
+    sample: Sample, rule: str, kernel: Kernel, name: str, bandwidths: Floats | None = None, domain: Domain = _WHOLE_LINE
+) -> tuple[Floats, Floats]:
+    """Bandwidths for one column, by default from a tenth to ten times ``auto``, and the rule's objective at each."""
+    if rule not in CURVE_RULES:
+        raise ValueError(f"rule={rule!r} has no objective to draw; choose one of {', '.join(CURVE_RULES)}")
+    _check_spread(sample, (name,))
+    selector, factor = ColumnSelector(sample, name, domain), _kernel_factor([kernel], rule)
+    if bandwidths is None:
+        middle = selector.automatic
+        bandwidths = np.geomspace(middle / 10, min(middle * 10, selector.top), 101) * selector.column.unit * factor
+    objective = selector.curve(rule)
+    return bandwidths, np.array([objective(h / factor) for h in bandwidths.tolist()])
+
+
+def _select_gaussian(
+    sample: Sample, rule: str, full: bool, names: tuple[str, ...], domains: tuple[Domain, ...]
+) -> Selection:
+    if rule in THUMB_RULES:
+        h = rule_of_thumb(sample, rule, domains)
+        return Selection(correlation(sample, names) * np.outer(h, h) if full else h, rule, TITLES[rule] + ".")
+    if sample.dimension == 1:
+        return ColumnSelector(sample, names[0], domains[0]).select(rule)
+    if rule in _ONE_COLUMN_RULES:
+        raise ValueError(f"bandwidth={rule!r} is for one column, not {sample.dimension}; use auto, dpi, lscv or lcv")
+    selector = TableSelector(sample, names, domains, full)
+    return selector.cross_validate(rule, sample, ())[0] if rule in _CROSS_VALIDATION else selector.plug_in(rule)
+
+
+def _select_mixed(
+    sample: Sample,
+    rule: str,
+    kernels: Sequence[Kernel | Categorical],
+    names: tuple[str, ...],
+    domains: tuple[Domain, ...],
+) -> Selection:
+    """Cross-validation searches all columns at once. Other rules fix the continuous ones, and ``lcv`` does the rest."""
+    numeric = [j for j, kernel in enumerate(kernels) if kernel.name not in CATEGORY_KERNELS]
+    categorical = [j for j in range(len(kernels)) if j not in numeric]
+    table, category_kernels = (
+        sample.select(numeric + categorical),
+        [cast("Categorical", kernels[j]) for j in categorical],
     )
+    part, names, domains = sample.select(numeric), tuple(names[j] for j in numeric), tuple(domains[j] for j in numeric)
+    _check_spread(part, names)
+    if numeric and rule in _CROSS_VALIDATION:
+        chosen, smoothing = TableSelector(part, names, domains, False).cross_validate(rule, table, category_kernels)
+    else:
+        chosen = _select_gaussian(part, rule, False, names, domains) if numeric else Selection(np.empty(0), rule, "")
+        h, score = chosen.bandwidth, "lscv" if rule == "lscv" else "lcv"
+        optimum = CrossValidation(table, np.diag(h), domains, category_kernels).minimise(score, False, h, h)
+        note = f"{TITLES[score]} for the categories' smoothing weights"
+        reason = sentence(chosen.reason[:-1], note.lower() if numeric else note, subsample_note(optimum, table))
+        chosen, smoothing = replace(chosen, reason=reason), optimum.smoothing
+    bandwidth = np.empty(len(kernels))
+    bandwidth[numeric] = chosen.bandwidth * _kernel_factor([cast("Kernel", kernels[j]) for j in numeric], rule)
+    bandwidth[categorical] = smoothing
+    return replace(chosen, bandwidth=bandwidth)
+
+
+def _kernel_factor(kernels: Sequence[Kernel], rule: str) -> float:
+    """What turns Gaussian bandwidths into those with the same balance of bias and variance; ``scott`` and ``nrd0`` ignore it."""
+    if rule in ("scott", "nrd0"):
+        return 1.0
+    return float(math.prod(kernel.unit_roughness / ROUGHNESS for kernel in kernels) ** (1 / (len(kernels) + 4)))
+
+
+def _check_spread(sample: Sample, names: tuple[str, ...]) -> None:
+    size = sample.effective_size
+    if size < 1.5:
+        kind = "a sample size" if sample.weights is None or sample.is_counts else "an effective sample size"
+        raise ValueError(f"a bandwidth cannot be chosen from {kind} of {size:.3g}; {_GIVE_A_NUMBER}")
+    for name, low, high in zip(names, sample.low.tolist(), sample.high.tolist(), strict=True):
+        if low == high:
+            raise ValueError(f"{name} has zero spread: every value is {low:.10g}; {_GIVE_A_NUMBER}")
+        if not 1e-300 < high - low < 1e307:
+            raise ValueError(f"the range of {name}, {low:.3g} to {high:.3g}, is at the limits of float64; rescale it")

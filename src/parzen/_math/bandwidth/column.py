@@ -1,0 +1,179 @@
+"""One column as a short sorted list of weighted values, as fine as a selector asks for."""
+
+from __future__ import annotations
+
+import copy
+import math
+from functools import cached_property
+
+import numpy as np
+
+from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, find_ties
+from parzen._math.cells import Cells, accumulate
+from parzen._math.domain import Domain
+from parzen._math.sample import Floats, Sample
+
+_SORTED_ROWS = 1 << 14  # Up to here, sorting costs less than condensing.
+_WINDOW_CELLS = 1 << 16
+_FIRST_WIDTH = 2.0**-12
+_OFF_LATTICE = 1 + 0.01 / math.pi  # Keeps rounded values away from the edges of cells.
+
+
+class Column:
+    """A column with some spread, measured from ``anchor`` in multiples of ``unit``.
+
+    A large column is condensed into two Gauss points for each cell. Cells start at multiples of a power of two, so
+    they keep the moments of every wider cell exactly, and the choice of their width does not change a result.
+
+    Attributes
+    ----------
+    values, weights : sorted, with weights that sum to 1
+    width : the width of the cells; 0 when ``values`` are the distinct values themselves
+    size : the effective size
+    ties : what its tied values mean, in the data's units
+    is_mirrored : the density is reflected at 0, and if ``is_closed`` also at ±1/2
+    is_closed : the values, with their mirror images if any, lie on a circle of length 1
+    """
+
+    def __init__(self, sample: Sample, domain: Domain) -> None:
+        self.sample, self.size = sample, sample.effective_size
+        low, high = float(sample.low[0]), float(sample.high[0])
+        span = high - low
+        bounds = [end for end in (domain.low, domain.high) if low - 10 * span < end < high + 10 * span]
+        self.is_mirrored = bool(bounds) and not domain.periodic
+        self.is_closed = domain.periodic or len(bounds) == 2
+        self.unit = (domain.high - domain.low) * (1 + self.is_mirrored) if self.is_closed else span * _OFF_LATTICE
+        self._edge = domain.low if domain.periodic else bounds[0] if bounds else None
+        self.ties = Ties()
+        if sample.rows > _SORTED_ROWS and not sample.is_counts:
+            self._start_condensed(sample)
+            if not (_seems_tied(sample) and self._is_lumpy()):
+                return
+        values, weights = _distinct(sample)
+        if sample.is_counts or len(values) < sample.rows:
+            self.ties = find_ties(values, weights / sample.total, self.size)
+        self._start(values, weights)
+
+    def _start(self, values: Floats, weights: Floats) -> None:
+        """Take sorted distinct values."""
+        self._distinct = values
+        if len(values) > _SORTED_ROWS:
+            self._start_condensed(Sample.of(values, weights, workers=self.sample.workers))
+            return
+        self.anchor = float(values[len(values) // 2]) if self._edge is None else self._edge
+        self.values, self.weights, self.width = (values - self.anchor) / self.unit, weights / weights.sum(), 0.0
+
+    def _start_condensed(self, source: Sample) -> None:
+        self._source, low = source, float(source.low[0])
+        first, middle, third = source.glimpse[0, len(source.glimpse[0]) * np.arange(1, 4) // 4].tolist()
+        # Measured from a far outlier, the other values would lose their digits.
+        self.anchor = self._edge if self._edge is not None else low if middle - low < 1e8 * (third - first) else middle
+        width = _FIRST_WIDTH
+        while 0 < third - first < 200 * width * self.unit:
+            width /= 4
+        self._condense(width)
+
+    def _is_lumpy(self) -> bool:
+        """Whether the cells' counts vary more than chance allows. Rounding far finer than a cell leaves no mark."""
+        cells = np.floor(self.values / self.width)
+        slots = np.append(0, np.cumsum(np.minimum(np.diff(cells), 3))).astype(np.intp)
+        bends = np.convolve(np.bincount(slots, self.weights), [1.0, -2.0, 1.0])
+        return bool(bends @ bends / 6 * self.size > 1 + MATERIAL_TIES / 2)
+
+    @cached_property
+    def untied(self) -> Column:
+        """The column without the ties that rounding does not explain."""
+        if self.ties.weights is None:
+            return self
+        column = copy.copy(self)
+        column.size = self.ties.size
+        column._start(self._distinct, self.ties.weights)
+        return column
+
+    @property
+    def spacing(self) -> float:
+        """The median gap between neighbouring values; roughly, if they are condensed."""
+        values = self._source.glimpse[0] / self.unit if self.width else self.values
+        gaps = values[1:] - values[:-1]
+        gaps.partition(len(gaps) // 2)
+        return float(gaps[len(gaps) // 2]) * (len(values) / self._source.rows if self.width else 1.0)
+
+    def refine(self, width: float) -> None:
+        """Make the cells no wider than ``width``, a power of two."""
+        if width < self.width:
+            self._condense(width / 4)
+
+    def _condense(self, width: float) -> None:
+        """Accumulate the most crowded window of cells, then what lay outside it, until few rows are left."""
+        rest, cell, parts = self._source, width * self.unit, []
+        while True:
+            start, stop, glimpse = float(rest.low[0]), float(rest.high[0]), rest.glimpse[0]
+            if stop - start > _WINDOW_CELLS * cell:
+                half = _WINDOW_CELLS * cell / 2
+                crowds = np.searchsorted(glimpse, glimpse + half, "right") - np.searchsorted(glimpse, glimpse - half)
+                best = np.flatnonzero(crowds == crowds.max())
+                centre = float(glimpse[best[len(best) // 2]])
+                start, stop = max(start, centre - half), min(stop, centre + half)
+            origin = self.anchor + float(np.floor((start - self.anchor) / cell)) * cell
+            cells = accumulate(rest, origin, cell, int(min((stop - start) / cell, _WINDOW_CELLS)) + 2)
+            if not _SORTED_ROWS < len(cells.outside) < 0.9 * rest.rows:
+                parts.append(cells.points(self.anchor))
+                break
+            parts.append(Cells(origin, cell, cells.moments, np.empty(0), np.empty(0)).points(self.anchor))
+            rest = Sample.of(cells.outside, cells.outside_weights, workers=rest.workers)
+        values, weights = np.concatenate(parts, axis=1)
+        order = np.argsort(values, kind="stable") if len(parts) > 1 else slice(None)
+        self.values, self.weights, self.width = values[order] / self.unit, weights[order] / self._source.total, width
+
+    @property
+    def median(self) -> float:
+        """The middle value; for a condensed column, to within a cell."""
+        return float(self.values[np.searchsorted(np.cumsum(self.weights), 0.5 - 1e-9)])
+
+    def std(self) -> float:
+        """The standard deviation; on a circle, that of the wrapped normal with the same mean resultant."""
+        values, weights = self.values, self.weights
+        if self.is_closed and not self.is_mirrored:
+            phases = 2 * math.pi * values
+            phases -= math.atan2(weights @ np.sin(phases), weights @ np.cos(phases))
+            shortfall = min(2 * float(weights @ np.sin(phases / 2) ** 2), 0.8)  # At 0.8 it equals a uniform's.
+            return math.sqrt(-2 * math.log1p(-shortfall)) / (2 * math.pi)
+        size = max(self.size, 2.0)
+        return math.sqrt(float(weights @ (values - weights @ values) ** 2) * size / (size - 1))
+
+    def robust_std(self) -> float:
+        """min(σ, IQR/1.349), or σ where there are no quartiles to go by."""
+        std = self.std()
+        if self.is_closed and not self.is_mirrored:
+            return std
+        if self.width:
+            first, third = np.interp([0.25, 0.75], np.cumsum(self.weights) - self.weights / 2, self.values)
+        else:
+            first, third = Sample.of(self.values, self.weights * self.size, is_counts=True).quantiles([0.25, 0.75])[
+                :, 0
+            ]
+        return min(std, float(third - first) / 1.349) if third - first > 1e-9 * max(abs(first), abs(third)) else std
+
+
+def _distinct(sample: Sample) -> tuple[Floats, Floats]:
+    """The sorted distinct values, and the total weight of each."""
+    if sample.weights is None:
+        values, weights = np.sort(sample.columns[0]), None
+    else:
+        order = np.argsort(sample.columns[0])
+        values, weights = sample.columns[0, order], sample.weights[order]
+    is_new = values[1:] != values[:-1]
+    if is_new.all():
+        return values, np.ones(len(values)) if weights is None else weights
+    starts = np.append(0, np.flatnonzero(is_new) + 1)
+    totals = np.diff(starts, append=float(len(values))) if weights is None else np.add.reduceat(weights, starts)
+    return values[starts], totals
+
+
+def _seems_tied(sample: Sample) -> bool:
+    """Whether 16√n random rows hold even a third of the ties that would matter."""
+    picks = np.sort(np.random.default_rng(0).integers(sample.rows, size=16 * math.isqrt(sample.rows), dtype=np.uint32))
+    values = np.sort(sample.columns[0].take(picks[1:][picks[1:] != picks[:-1]]))
+    repeats = np.flatnonzero(values[1:] == values[:-1])
+    run_lengths = np.unique(values[repeats], return_counts=True)[1] + 1.0
+    return bool(run_lengths @ (run_lengths - 1) * sample.rows / len(values) ** 2 > MATERIAL_TIES / 3)

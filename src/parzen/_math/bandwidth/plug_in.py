@@ -1,0 +1,124 @@
+"""Plug-in selectors for one column, and the default. Bandwidths are Gaussian, in the column's unit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from parzen._math.bandwidth.column import Column
+from parzen._math.bandwidth.pair_sums import PairSums
+
+ROUGHNESS = 0.5 / math.sqrt(math.pi)  # Of the standard normal density.
+PEAK = 1 / math.sqrt(2 * math.pi)
+_SQRT2 = math.sqrt(2)
+_SMALLEST = 1e-280
+
+# 2 (1 + 2^-(r + 1/2))/3 times the size of the Gaussian's 2r-th derivative at zero.
+_DIFFUSION_CONSTANTS = [2 * (1 + 0.5 ** (r + 0.5)) / 3 * math.prod(range(1, 2 * r, 2)) * PEAK for r in range(12)]
+
+Equation = Callable[[float], float]
+
+
+def _optimal(sums: PairSums, g: float, scale: float = 1.0) -> float:
+    """The bandwidth of least asymptotic error, with the curvature estimated at g and multiplied by ``scale``."""
+    return g * (ROUGHNESS / (sums.size * scale * sums(g, 2))) ** 0.2
+
+
+def direct_plug_in(sums: PairSums) -> float:
+    """The two-stage rule of Wand and Jones (1995, section 3.6.1)."""
+    n = sums.size
+    g = sums.column.robust_std() * (2 * _SQRT2**9 / (7 * n)) ** (1 / 9)
+    return _optimal(sums, g * (6 * PEAK / (n * sums(g, 3))) ** (1 / 7))
+
+
+def sheather_jones_equation(sums: PairSums) -> Equation:
+    """The right side of h = γ(h) in Sheather and Jones (1991), with the constants of R's ``bw.SJ``."""
+    n, scale = sums.size, sums.column.robust_std()
+    a, b = 1.24 * scale * n ** (-1 / 7), 1.23 * scale * n ** (-1 / 9)
+    factor = 1.357 * b * (sums(a, 2) / sums(b, 3)) ** (1 / 7)
+    return lambda h: _optimal(sums, factor * (h / a) ** (5 / 7), n / (n - 1))
+
+
+def diffusion_equation(sums: PairSums, stages: int = 7) -> Equation:
+    """The right side of h = γ(h) in Botev, Grotowski and Kroese (2010), started at derivative ``stages``."""
+
+    def equation(h: float) -> float:
+        g = _SQRT2 * h
+        for order in range(stages - 1, 1, -1):
+            g *= _SQRT2 * (_DIFFUSION_CONSTANTS[order] / (sums.size * sums(g, order + 1))) ** (1 / (2 * order + 3))
+            g = min(g, 1.0) if sums.column.is_closed else g
+        return _optimal(sums, g)
+
+    return equation
+
+
+def largest_root(equation: Equation, top: float, floor: float, tolerance: float) -> float:
+    """The largest h = γ(h) up to ``top``; ``top`` itself if γ lies above it there, and ``floor`` if there is none.
+
+    γ increases with h, so the steps h → γ(h) fall towards that root and never pass it. The secant rule lengthens them.
+    """
+    lowest = math.log(max(floor, _SMALLEST))
+    upper = math.log(top)
+    upper_gap = math.log(equation(top)) - upper
+    if upper_gap >= 0:
+        return top
+    step, lower, lower_gap = upper_gap, None, 0.0
+    while abs(step) > tolerance:
+        point = max(upper + step, lowest)
+        gap = math.log(equation(math.exp(point))) - point
+        if abs(gap) < 0.2 * tolerance:
+            return math.exp(point + gap)
+        if gap >= 0:
+            upper_gap /= 1 if lower is None else 2  # The Illinois rule: neither end of the bracket may stall.
+            lower, lower_gap = point, gap
+        elif point == lowest:
+            return floor
+        else:
+            slope = (gap - upper_gap) / (point - upper)
+            upper, upper_gap = point, gap
+            step = min(gap, max(gap / max(-slope, 0.1), -0.4))
+        if lower is not None:
+            step = (lower - upper) * upper_gap / (upper_gap - lower_gap)
+    return math.exp(upper + step)
+
+
+def least_squares_score(sums: PairSums, h: float, cells: float = 4.0) -> float:
+    """∫f̂² minus twice the mean of the leave-one-out estimates."""
+    n = sums.size
+    return (sums(_SQRT2 * h, 0, cells) / _SQRT2 - 2 * (n * sums(h, 0, cells) - PEAK) / (n - 1)) / h
+
+
+def biased_score(sums: PairSums, h: float) -> float:
+    """The asymptotic error, with the curvature estimated from the pairs i ≠ j (Scott and Terrell 1987)."""
+    return (ROUGHNESS / sums.size + (sums(_SQRT2 * h, 2) - 3 * PEAK / sums.size) / (4 * _SQRT2**5)) / h
+
+
+def oversmoothed(column: Column) -> float:
+    """The largest bandwidth that any density with this deviation needs (Terrell 1990), or that the domain has room for."""
+    if column.is_closed:
+        return 0.125 if column.is_mirrored else min(0.25, 4 * column.std())
+    return 1.144 * column.std() * column.size**-0.2 * (1.5 if column.is_mirrored else 1.0)
+
+
+def automatic(sums: PairSums, floor: float) -> float:
+    """The default: the diffusion equation's largest root, unless cross-validation is clearly for a narrower kernel.
+
+    Small samples take more stages, which makes the root steadier but too large; it is trimmed to match. The largest
+    root can smooth over fine structure, such as a claw. So narrower bandwidths are tried too, each charged its variance
+    a second time, which noise alone seldom pays. The constants were fitted on ``benchmarks.densities.TUNING``.
+    """
+    n = max(sums.size, 2.0)
+    stages = min(max(round(12 - 1.3 * math.log10(n)), 5), 10)
+    top = max(1.1 * oversmoothed(sums.column), floor)
+    root = max(largest_root(diffusion_equation(sums, stages), top, floor, 5e-3) * (1 - 0.05 * (stages - 5)), floor)
+    best, least, wider = root, math.inf, sums(_SQRT2 * root, 0, 1.5)
+    for step in range(7):
+        h = root / _SQRT2**step
+        if h < floor:
+            break
+        overlap = sums(h, 0, 1.5)
+        score = (wider / _SQRT2 - 2 * overlap + (2 * PEAK + 1.1 * ROUGHNESS) / n) / h
+        if score < least:
+            best, least = h, score
+        wider = overlap
+    return best

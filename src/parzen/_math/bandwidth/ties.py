@@ -1,0 +1,74 @@
+"""What tied values mean: rounding, point masses or repeated rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from parzen._math.sample import Floats
+
+MATERIAL_TIES = 0.3  # Equal values for each observation; fewer hardly move a selector.
+_FLOOR_IN_STEPS = 2 / 3  # A Gaussian this wide turns a comb into a ripple of 0.03%.
+
+
+@dataclass(frozen=True, eq=False)
+class Ties:
+    """The ties in a column, and the sample that is left when those that rounding does not explain are taken out.
+
+    Attributes
+    ----------
+    weights, size : the distinct values' weights and the effective size without those ties; None if there are none
+    step : the rounding step, or 0
+    excess : the chance that two observations are equal for a reason other than rounding
+    atom : the value of the heaviest point mass and its share of the weight, if there is one
+    """
+
+    weights: Floats | None = None
+    size: float = 0.0
+    step: float = 0.0
+    excess: float = 0.0
+    atom: tuple[float, float] | None = None
+
+    @property
+    def floor(self) -> float:
+        """The least bandwidth that hides the rounding."""
+        return _FLOOR_IN_STEPS * self.step
+
+
+def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
+    """Explain the ties among ``size`` observations, from their sorted distinct values and weights that sum to 1.
+
+    A point mass, far heavier than the values on both sides, is cut down to their weight. Other ties are rounding if
+    the values are evenly spaced. If not, rows were repeated, and each distinct value counts as one weighted row.
+    """
+    tied = float(weights @ weights) - 1 / size
+    if tied * size < MATERIAL_TIES:
+        return Ties()
+    counts = weights * size
+    beside = np.maximum(np.append(counts[1:], 0.0), np.append(0.0, counts[:-1]))
+    is_atom = counts > 3 * beside + 5
+    heaviest = np.argmax(counts * is_atom)
+    atom = (float(values[heaviest]), float(weights[heaviest])) if is_atom[heaviest] else None
+    kept = np.where(is_atom, beside, counts)
+    total, squares = float(kept.sum()), float(kept @ kept)
+    step = _rounding_step(np.diff(values), kept, squares - total) if squares > (1 + MATERIAL_TIES) * total else 0.0
+    if step:
+        return Ties(kept if atom else None, total, step, float(counts @ counts - squares) / size**2, atom)
+    return Ties(kept, total**2 / squares, 0.0, tied, atom)
+
+
+def _rounding_step(gaps: Floats, counts: Floats, tied_pairs: float) -> float:
+    """The typical gap, if the values lie on a lattice or on a smooth transform of one; otherwise 0."""
+    pairs = counts[:-1] * counts[1:]
+    # About 27% of the gaps between random values are this close to the next one.
+    is_even = np.append(np.abs(np.diff(np.log(gaps))) < 0.56, False)
+    if pairs @ is_even > 0.55 * pairs.sum():
+        return _weighted_quantile(gaps[is_even], pairs[is_even], 0.5)
+    # On a thinly filled lattice, about as many pairs are one step apart as are tied.
+    step = _weighted_quantile(gaps, pairs, 0.15)
+    return step if pairs @ (np.abs(gaps - step) < 0.11 * step) > 0.3 * tied_pairs else 0.0
+
+
+def _weighted_quantile(values: Floats, weights: Floats, level: float) -> float:
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
