@@ -8,7 +8,7 @@ import numpy as np
 
 from parzen._math.adaptive.assemble import assemble
 from parzen._math.adaptive.clusters import Clusters, combine, gather
-from parzen._math.adaptive.edges import mirrored
+from parzen._math.adaptive.mirror import mirrored
 from parzen._math.adaptive.layer import Layer
 from parzen._math.adaptive.pyramid import KERNEL, Level, build
 from parzen._math.adaptive.shrink import denoised, trained_network
@@ -60,7 +60,7 @@ def pyramid_of(
     if periodic:
         parts = [clusters._replace(mean=clusters.mean + turn * round(span / width)) for turn in range(-2, 3)]
     else:
-        parts = [clusters] + [mirrored(clusters, (bound - origin) / width + _NUDGE) for bound in bounds]
+        parts = [clusters] + [mirrored(clusters, (bound - origin) / width + _NUDGE, 2**skipped) for bound in bounds]
     levels = build(combine(parts, 2**skipped), depth - skipped)
     return origin, math.ldexp(width, depth + 1 - len(levels)), levels, spikes
 

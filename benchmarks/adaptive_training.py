@@ -1,0 +1,194 @@
+"""Fit the network that shrinks the one-column adaptive estimate: ``python -m benchmarks.adaptive_training``.
+
+The loss is the log of the finished estimate's error on simulated samples. Their densities are the tuning densities
+and random mixtures of the same families. No held-out density is among them, nor any family that only those use.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from benchmarks.densities import TUNING, Density
+from parzen._math.adaptive import shrink
+from parzen._math.adaptive.line import pyramid_of
+from parzen._math.adaptive.pyramid import EVEN, HALVE, KERNEL, details, gaussian, smooth
+from parzen._math.sample import Sample
+
+NETWORK_FILE = Path(shrink.__file__).with_name("network.json")
+HIDDEN = (32, 24)
+PAIRS, STEPS = 4000, 60_000
+MOST_NODES = 8192
+# The loss weighs three squared errors: plain; relative to the density, as likelihood sees it; and of the slope.
+SHARES = np.array([0.6, 0.2, 0.2])
+
+
+def random_density(rng) -> Density:
+    if rng.random() < 0.2:
+        return TUNING[rng.integers(len(TUNING))]
+    count = rng.choice([1, 2, 3, 4, 6, 9], p=[0.25, 0.27, 0.18, 0.12, 0.1, 0.08])
+    normal_share = rng.choice([1, 0.4])
+    scales = np.exp(rng.normal(0, rng.uniform(0, 1.2), count))
+    spread = rng.uniform(0.3, 2) * count**0.7
+
+    def part(scale):
+        place = {"loc": rng.uniform(-spread, spread), "scale": scale}
+        if rng.random() < normal_share:
+            return stats.norm(**place)
+        family, *shape = [
+            (stats.t, rng.uniform(2, 10)),
+            (stats.lognorm, rng.uniform(0.2, 1.3)),
+            (stats.gamma, rng.uniform(1.5, 8)),
+            (stats.beta, rng.uniform(2, 6), rng.uniform(2, 14)),
+            (stats.laplace,),
+            (stats.uniform,),
+        ][rng.integers(6)]
+        return family(*shape, **place)
+
+    weights = rng.dirichlet(np.full(count, 3.0)) * scales ** rng.uniform(0, 1)
+    return Density("random", tuple(weights / weights.sum()), tuple(map(part, scales)))
+
+
+@dataclass
+class Case:
+    """One sample, on unbroken lattices, where the error is a linear function of the noise removed."""
+
+    bands: shrink.Bands
+    steps: list  # From the top down: the lattice's length, the parent's offset, and where the core is in it and in bands.
+    excess: np.ndarray  # The error when nothing is removed.
+    emphasis: np.ndarray
+    cell: float
+
+    @classmethod
+    def of(cls, density: Density, size: int, rng) -> Case:
+        values = density.sample(size, rng)
+        first, low, high, third = np.quantile(values, [0.25, 0.002, 0.998, 0.75])
+        bandwidth = min(values.std(), (third - first) / 1.34) * size**-0.2 * np.exp(rng.uniform(-1.8, 0.3))
+        origin, width, levels, _ = pyramid_of(Sample.of(values), bandwidth, -np.inf, np.inf, False)
+        spare = (high - low) * (0.1 + size**-0.3)
+        ends = np.array([low - spare, high + spare]) - origin
+        reach = MOST_NODES / 2 * width
+        ends = ends.clip(np.median(values) - origin - reach, np.median(values) - origin + reach) / width
+        starts = np.cumsum([0] + [level.core.sum() for level in levels])
+        steps, curve, above = [], np.zeros(0), None
+        for index, detail in list(enumerate(details(levels)))[::-1]:
+            level = levels[index]
+            start, stop = (2 * (ends / 2 ** (index + 1) + [-14, 14]).round()).astype(int)
+            nodes = level.nodes[level.core].astype(int)
+            inside = np.flatnonzero((nodes >= start) & (nodes < stop))
+            offset = None if above is None else start // 2 - above
+            steps.append((stop - start, offset, nodes[inside] - start, starts[index] + inside))
+            curve, above = _halve(curve, stop - start, offset), start
+            curve[nodes[inside] - start] += detail[level.core][inside]
+        walls = origin + (np.arange(start, stop + 1) - 0.5) * width
+        truth = size * np.diff(density.cdf(walls))
+        truth -= smooth(truth, np.array([1, -2, 1]) / 24)  # From cell averages to values at the nodes.
+        scored = np.zeros(len(truth))
+        scored[24:-24] = 1
+        relative = scored / (truth.clip(0) + 0.003 * (truth @ truth) / size)
+        excess = smooth(curve, gaussian(KERNEL, 4)) - truth
+        emphasis = np.array([scored, relative, scored], dtype=np.float32)
+        return cls(shrink.analyse(levels), steps[1:], excess, emphasis, width)
+
+    def error(self, noise):
+        curve = np.zeros(4096)
+        for length, offset, places, columns in self.steps:
+            curve = _halve(curve, length, offset)
+            bands = np.zeros((2, length))
+            bands[:, places] = noise[:, columns]
+            curve[places] += (smooth(bands[0], EVEN[0]) + smooth(bands[1], EVEN[1]))[places]
+        return self.excess - smooth(curve, gaussian(KERNEL, 4))
+
+    def pulled_back(self, slope):
+        """The transpose of ``error``: from a gradient in the error to one in the noise."""
+        result = np.zeros_like(self.bands.coefficients)
+        slope = -smooth(slope, gaussian(KERNEL, 4))
+        lengths = [4096] + [step[0] for step in self.steps]
+        for (length, offset, places, columns), above in zip(self.steps[::-1], lengths[-2::-1], strict=True):
+            core = np.zeros(length)
+            core[places] = slope[places]
+            for band in range(2):
+                result[band, columns] = smooth(core, EVEN[band])[places]
+            slope, spread = np.zeros(above), smooth(slope, HALVE)[::2]
+            slope[offset : offset + length // 2] = spread
+        return result
+
+
+def _halve(curve, length, offset):
+    spaced = np.zeros(length)
+    if offset is not None:
+        spaced[::2] = curve[offset : offset + length // 2]
+    return smooth(spaced, HALVE)
+
+
+def random_pair(seed: int) -> list[Case]:
+    """Two samples of one density: the log of their summed error does not reward a lucky gamble."""
+    rng = np.random.default_rng([7, seed])
+    density, size = random_density(rng), int(10 ** rng.triangular(1.2, 3.3, 5.9))
+    return [Case.of(density, size, rng) for _ in range(2)]
+
+
+def gradient(network, pair):
+    """The loss on a pair of cases, and its gradient in each matrix."""
+    passes = []
+    for case in pair:
+        values = shrink.activations(network, case.bands.features)
+        noise, loss, guess = shrink.noise_of(case.bands, values[-1])
+        passes.append((case, values, guess, loss, case.error(noise)))
+    # The finest cell can differ between the two, and squared masses scale with it.
+    units = [np.array([1 / case.cell, 1, case.cell**-3]) for case in pair]
+    totals = sum(unit * np.einsum('in,in->i', case.emphasis, np.array([error, error, np.diff(error, append=0)]) ** 2) for unit, (case, *_, error) in zip(units, passes, strict=True))
+    result = [np.zeros_like(matrix) for matrix in network]
+    for unit, (case, values, guess, loss, error) in zip(units, passes, strict=True):
+        plain, relative, rough = 2 * (SHARES * unit / totals)[:, None] * case.emphasis
+        slope = case.pulled_back(error * (plain + relative) - np.diff(rough * np.diff(error, append=0), prepend=0))
+        slope *= -loss * (1 - loss)
+        by_logit = slope * (case.bands.coefficients + (2 * loss - 1) * guess)
+        slope = np.concatenate((by_logit, *(4 * slope * case.bands.guesses)), dtype=np.float32)
+        for index in reversed(range(len(network))):
+            result[index][:, :-1] += slope @ values[index].T
+            result[index][:, -1] += slope.sum(axis=1)
+            if index:
+                slope = network[index][:, :-1].T @ slope * (values[index] > 0)
+    return SHARES @ np.log(totals), result
+
+
+def untrained(inputs: int, rng):
+    sizes = (inputs, *HIDDEN, 8)
+    network = [rng.normal(0, a**-0.5, (b, a + 1)).astype(np.float32) for a, b in zip(sizes, sizes[1:], strict=False)]
+    network[-1] *= 0.05
+    network[-1][:2, -1] = -2
+    return network
+
+
+def train(network, pairs, rates, rng):
+    """Adam with clipped gradients, one pair for each of the learning ``rates``."""
+    means, squares = ([np.zeros_like(matrix) for matrix in network] for _ in range(2))
+    for step, rate in enumerate(rates, 1):
+        _, slopes = gradient(network, pairs[rng.integers(len(pairs))])
+        limit = min(1, 3 / np.sqrt(sum((slope**2).sum() for slope in slopes) + 1e-12))
+        for matrix, slope, mean, square in zip(network, slopes, means, squares, strict=True):
+            mean += 0.05 * (limit * slope - mean)
+            square += 0.002 * ((limit * slope) ** 2 - square)
+            matrix -= rate * (mean / (np.sqrt(square / (1 - 0.998**step)) + 1e-8) + 0.01 * matrix)
+
+
+def save(network) -> None:
+    rows = (",\n".join(json.dumps(row) for row in matrix.astype(float).round(4).tolist()) for matrix in network)
+    NETWORK_FILE.write_text("[[\n" + "\n], [\n".join(rows) + "\n]]\n")
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    pairs = [random_pair(seed) for seed in range(PAIRS)]
+    network = untrained(len(pairs[0][0].bands.features), rng)
+    train(network, pairs, np.linspace(3e-3, 0, STEPS), rng)
+    save(network)
+
+
+if __name__ == "__main__":
+    main()
