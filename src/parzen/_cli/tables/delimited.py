@@ -1,0 +1,177 @@
+"""CSV, TSV and bare lists. The standard library looks at both ends of the file, and polars reads it."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from parzen._cli.tables.formats import MISSING
+from parzen._cli.tables.layout import TAIL_ROWS, TOP_ROWS, find_footer, find_layout, is_value
+from parzen._cli.tables.source import HEAD_ROWS, MAX_LINE_BYTES, OVERFLOW, Options, Source, key, quote
+
+_ONE_COLUMN = "\x1f"  # A separator that text does not contain.
+
+
+def read_delimited(path: Path, options: Options, scratch: Path) -> Source:
+    with path.open("rb") as file:
+        encoding = options.encoding or json.detect_encoding(file.read(4))
+    text = _start(path, encoding)
+    if "\0\0" in text or text.count("\ufffd") > len(text) / 4 > 25:
+        raise ValueError("this is not a table that parzen reads; if it is text, name its encoding with --encoding")
+    lines = text.splitlines()[:TOP_ROWS]
+    if len(text.strip().splitlines()) == 1 and len(items := _listed_numbers(text.strip(), options)) > 2:
+        path = scratch / "list.csv"
+        path.write_text("\n".join(items), encoding="utf-8")
+        return read_delimited(path, replace(options, separator=_ONE_COLUMN, encoding=None), scratch)
+
+    separator = options.separator or _find_separator(lines, options)
+    usual_decimal = "." if separator in ", " else None
+    if encoding not in ("utf-8", "utf-8-sig") or not _is_regular(text, separator):
+        path, separator = _rewrite(path, encoding, separator, scratch / "regular.csv"), ","
+        text = _start(path, "utf-8-sig")
+    return replace(_read_regular(path, text, separator, options), usual_decimal=usual_decimal)
+
+
+def _read_regular(path: Path, text: str, separator: str, options: Options) -> Source:
+    reader = _rows(io.StringIO(text), separator)
+    numbered = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS + (options.header_row or 0))]
+    layout = find_layout([row for row, _ in numbered], options)
+    head = [row for row, _ in numbered[layout.start :]]
+    tail = head[-TAIL_ROWS:] if next(reader, None) is None and _is_small(path) else _tail(path, separator)
+    footer, footer_notes = find_footer(head, tail, options)
+    keys = [key(i) for i in range(len(layout.names))]
+    seen_missing = {cell for row in head for cell in row if cell.lower() in MISSING}
+
+    def scan_all(types: Mapping[str, pl.DataType]) -> pl.LazyFrame:
+        return pl.scan_csv(
+            path,
+            has_header=False,
+            separator=separator,
+            skip_lines=numbered[layout.start - 1][1] if layout.start else 0,
+            schema={name: types.get(name, pl.String()) for name in [*keys, OVERFLOW]},
+            null_values={name: spelling for name in types for spelling in seen_missing - {""}} or None,
+            encoding="utf8-lossy",
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+            raise_if_empty=False,
+            glob=False,
+        )
+
+    if footer:
+        rows = max(0, scan_all({}).select(pl.len()).collect().item() - footer)
+    else:
+        rows = len(numbered) * path.stat().st_size // sum(len(separator.join(row)) + 1 for row, _ in numbered)
+    padded = [(row + [""] * len(keys))[: len(keys)] for row in (head[:rows] if footer else head)]
+    return Source(
+        layout.names,
+        pl.DataFrame(padded, schema=dict.fromkeys(keys, pl.String), orient="row"),
+        (lambda types: scan_all(types).head(rows)) if footer else scan_all,
+        rows,
+        first_row=layout.start + 1,
+        is_sheet=True,
+        notes=layout.notes + footer_notes,
+    )
+
+
+def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
+    csv.field_size_limit(MAX_LINE_BYTES)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _is_small(path: Path) -> bool:
+    return path.stat().st_size <= MAX_LINE_BYTES
+
+
+def _start(path: Path, encoding: str) -> str:
+    """Return the whole lines at the start of a file."""
+    with path.open(encoding=encoding, errors="replace", newline="") as file:
+        text = file.read(MAX_LINE_BYTES).removeprefix("\ufeff")
+        if not file.read(1):
+            return text
+    end = max(text.rfind("\n"), text.rfind("\r", 0, -1))
+    if end < 0:
+        raise ValueError(f"row 1 is longer than the limit of {MAX_LINE_BYTES:,} characters; put observations in rows")
+    return text[: end + 1]
+
+
+def _tail(path: Path, separator: str) -> list[list[str]]:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - MAX_LINE_BYTES))
+        lines = file.readlines()[1:][-TAIL_ROWS:]
+    return [next(_rows([line.decode(errors="replace")], separator)) for line in lines]
+
+
+def _listed_numbers(line: str, options: Options) -> list[str]:
+    """Return the numbers of a list written on one line, or nothing if the line is not one."""
+    items = re.split(r"[;,]?\s+|;" if re.search(r"[;\s]", line) or options.decimal == "," else ",", line.strip("[]"))
+    return items if all(map(is_value, items)) else []
+
+
+def _find_separator(lines: list[str], options: Options) -> str:
+    """Choose the separator that gives the most rows the same width."""
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?', lines[0])):
+        return declared[1]
+    lines = [line for line in lines if line.strip()]
+    scores = {}
+    for separator in "\t;|, ":
+        widths = Counter(len(row) for row in _rows((line.strip(" ") for line in lines), separator))
+        width, count = max(((w, n) for w, n in widths.items() if w > 1), key=lambda pair: pair[1], default=(1, 0))
+        if count > widths[1] / 2:
+            scores[separator] = (separator != " ", count, width if separator == " " else 0)
+    best = max(scores, key=scores.__getitem__, default=_ONE_COLUMN)
+    body = lines[len(lines) // 2 :]
+    if best not in ", " or 2 * sum(is_value(line) and not re.match(r"[^,]*:\d\d.*,", line) for line in body) <= len(
+        body
+    ):
+        return best
+    return best if _is_split(lines, best, options) else _ONE_COLUMN
+
+
+def _is_split(lines: list[str], separator: str, options: Options) -> bool:
+    """Decide whether lines like 1240,02 or 1 240, each readable as one value, are really two."""
+    first = next(i for i, line in enumerate(lines) if is_value(line))
+    rows = list(_rows(lines[max(0, first - 1) :], separator))
+    if len({len(row) for row in rows}) > 1 and (not first or len(rows[0]) != len(rows[1])):
+        return False
+    if separator == " ":
+        return all(map(is_value, rows[-1])) and ":" not in lines[-1]
+    if first and ", " not in lines[first - 1].replace(", ", ",", lines[first].count(", ")):
+        return True
+    if options.decimal or not lines[first][-1].isdigit():
+        return options.decimal != ","
+    raise ValueError(
+        f"row {first + 1}: {quote.repr(lines[first])} is ambiguous; "
+        "give --separator ',' for two columns, or --decimal ',' for one with a decimal comma"
+    )
+
+
+def _is_regular(text: str, separator: str) -> bool:
+    """Whether polars can read the file as it is. It takes a leading "x^" for the mark of compression."""
+    edge = re.escape(separator)
+    unquoted = re.sub(rf'(?<![^{edge}\n])"(?:[^"]|"")*+(?:"(?![^{edge}\r\n])|\Z)', "", text) if '"' in text else ""
+    return not (separator == " " or '"' in unquoted or text.count("\r") > text.count("\r\n") or text.startswith("x^"))
+
+
+def _rewrite(path: Path, encoding: str, separator: str, target: Path) -> Path:
+    """Copy a file as standard CSV in UTF-8."""
+
+    def lines(file: Iterable[str]) -> Iterator[str]:
+        return (line.strip() + "\n" for line in file) if separator == " " else iter(file)
+
+    with path.open(encoding=encoding, errors="replace") as file, target.open("w", encoding="utf-8-sig") as copy:
+        if file.read(1) != "\ufeff":
+            file.seek(0)
+        reader = _rows(lines(file), separator, strict=True)
+        try:
+            csv.writer(copy, lineterminator="\n").writerows(reader)
+        except csv.Error as error:
+            raise ValueError(f"line {reader.line_num}: {error}; check the quotation marks up to there") from None
+    return target

@@ -1,0 +1,259 @@
+"""An open table: find columns by name, settle their formats, and convert their cells."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from parzen._cli.tables.formats import Format, Kind, best_fits, require_agreement, tidy
+from parzen._cli.tables.numbers import looks_grouped, number_formats
+from parzen._cli.tables.source import HEAD_ROWS, MAX_CELLS, OVERFLOW, Options, Source, key, quote
+from parzen._cli.tables.times import time_formats
+
+_LABELS = Format("label")
+_NOT_UTF8 = "the file is not UTF-8, so name its encoding, such as --encoding cp1252 for Western Windows"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A converted column, with null for each missing cell.
+
+    Numbers are Float64, dates Datetime, labels String, and durations and times since midnight Duration.
+    """
+
+    name: str
+    kind: Kind
+    values: pl.Series
+    unit: str = ""
+    note: str = ""
+    """What was assumed in reading it."""
+
+
+def complete_rows(columns: Sequence[Column]) -> tuple[list[Column], int]:
+    """Drop the rows that miss a cell in any of the columns, and count them."""
+    if not any(column.values.has_nulls() for column in columns):
+        return list(columns), 0
+    kept = pl.DataFrame({key(i): column.values for i, column in enumerate(columns)}).drop_nulls()
+    complete = [replace(column, values=values) for column, values in zip(columns, kept, strict=True)]
+    return complete, len(columns[0].values) - kept.height
+
+
+class Table:
+    """A table's column names and notes on its layout. Cells are read only when asked for."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self._source, self._options = source, options
+        names = [" ".join(name.split()) or f"column {i}" for i, name in enumerate(source.names, 1)]
+        counts = Counter(names)
+        self.names = [name if counts[name] == 1 else f"{name} (column {i})" for i, name in enumerate(names, 1)]
+        self.notes = source.notes + [_NOT_UTF8] * any("\ufffd" in name for name in names)
+        self._keys = {name: key(i) for i, name in enumerate(self.names)}
+        self._samples: dict[str, tuple[pl.Series, list[Format]]] = {}
+
+    def find(self, wanted: str) -> str:
+        """Return the name of the column meant by a name, in any case and spacing, or by a position from 1."""
+        if wanted in self._keys:
+            return wanted
+        matches = [name for name in self.names if _fold(name) == _fold(wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
+            return self.names[int(wanted) - 1]
+        folded = {_fold(name): name for name in self.names}
+        close = [*difflib.get_close_matches(_fold(wanted), folded), *(name for name in folded if _fold(wanted) in name)]
+        near = matches or [folded[name] for name in dict.fromkeys(close)]
+        listed = ", ".join(map(quote.repr, (near or self.names)[:20])) + ", ..." * (len(near or self.names) > 20)
+        advice = f"the nearest: {listed}" if near else f"the columns: {listed}"
+        raise ValueError("; ".join([f"no column is named {quote.repr(wanted)}", advice, *self.notes]))
+
+    def kind(self, name: str) -> Kind:
+        """Return what a column holds, judging by its type or its first cells."""
+        return self._sample(name)[1][0].kind
+
+    def settle(self, name: str) -> Format:
+        """Choose a column's format. Where its first cells leave a choice, all its cells decide."""
+        rivals = self._sample(name)[1]
+        if len(rivals) == 1:
+            return rivals[0]
+        cells = self._text(self._source.scan({}), name)
+        rivals = best_fits(rivals, cells) or rivals[:1]
+        if len(rivals) > 1 and rivals[0].kind == "number":
+            if cells.filter(pl.col("text").str.contains("[.,]")).head(1).collect().is_empty():
+                return rivals[0]
+            if mark := self._decimal_elsewhere(cells):
+                return replace(rivals[".,".index(mark)], note=f"{mark!r} as the decimal mark (--decimal changes this)")
+        if rivals[0].kind != "time":  # 12:30 is a time of day unless a cell shows otherwise.
+            require_agreement(rivals, cells, name)
+        return rivals[0]
+
+    def read(self, names: Sequence[str], labels: Collection[str] = ()) -> list[Column]:
+        """Read the named columns in full; those also in `labels` stay text, whatever they hold."""
+        if (cells := self._source.rows * len(names)) > MAX_CELLS:
+            raise ValueError(f"these columns hold about {cells:,} cells, over the limit of {MAX_CELLS:,}; name fewer")
+        unique = list(dict.fromkeys(names))
+        plain = {name: dtype for name in unique if name not in labels and (dtype := self._plain_type(name))}
+        try:
+            frame = self._collect(unique, plain)
+        except pl.exceptions.ComputeError:  # Some later cell is not a plain number.
+            frame = self._collect(unique, {})
+        columns = {}
+        for name in unique:
+            cells_read = frame[self._keys[name]]
+            form = _LABELS if name in labels else self.settle(name) if cells_read.dtype == pl.String else None
+            form = form or _stored_format(cells_read.dtype)
+            values = self.convert(name, form, cells_read, self._source.first_row)
+            if form.kind == "number" and self._source.is_sheet and self._options.footer_rows is None:
+                self._refuse_total(name, values)
+            columns[name] = Column(name, form.kind, values, form.unit, form.note)
+        if (blank := self._blank_rows(list(columns.values()))) is not None:
+            keep = pl.repeat(True, frame.height, eager=True).scatter(blank, False)
+            columns = {name: replace(column, values=column.values.filter(keep)) for name, column in columns.items()}
+        if not len(columns[names[0]].values):
+            raise ValueError("the table has no data rows")
+        return [columns[name] for name in names]
+
+    def convert(self, name: str, form: Format, cells: pl.Series, first_row: int) -> pl.Series:
+        """Convert a run of a column's cells, the whole or a batch, and raise at the first that does not fit."""
+        missing, cell = self._options.missing, pl.first()
+        frame = cells.to_frame()
+        if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+            raise ValueError(f"column {quote.repr(name)} holds {cells.dtype}; name one with a single value per row")
+        if form.kind == "label":
+            text = cell.cast(pl.String).str.strip_chars().str.normalize("NFC")
+            values = frame.select(pl.when(~text.is_in(["", *missing])).then(text)).to_series()
+            unfit = values.str.contains("\ufffd", literal=True) & self._source.is_sheet
+        elif cells.dtype == pl.String:
+            text_frame = frame.select(tidy(cell, missing))
+            values = text_frame.lazy().select(form.parse(cell)).collect().to_series()
+            unfit = values.is_null() & text_frame.to_series().is_not_null()
+        else:
+            values, unfit = frame.select(form.parse(cell)).to_series(), pl.Series([False])
+        if form.kind == "number":
+            codes = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+            if codes or not abs(values.sum()) < float("inf"):
+                values = (
+                    values.to_frame().select(pl.when(cell.is_not_nan() & ~cell.is_in(codes)).then(cell)).to_series()
+                )
+                unfit = unfit | values.is_infinite()
+        if unfit.any():
+            position = unfit.arg_true()[0]
+            raise ValueError(
+                _unfit_message(name, form, str(cells[position]).strip(), first_row + position, unfit.sum())
+            )
+        return values
+
+    def _sample(self, name: str) -> tuple[pl.Series, list[Format]]:
+        """Return a column's first cells that are not missing, and the formats that fit them best."""
+        if name not in self._samples:
+            head = self._source.head[self._keys[name]]
+            if head.dtype != pl.String:
+                return head, [_stored_format(head.dtype)]
+            cells = self._text(self._source.head.lazy(), name).collect()
+            if cells.is_empty():
+                cells = self._text(self._source.scan({}), name).head(HEAD_ROWS).collect()
+            sample, options = cells["text"].unique(maintain_order=True).head(200).to_list(), self._options
+            candidates = time_formats(sample, options.date_format)
+            fits = best_fits(candidates, cells.lazy()) or best_fits(
+                number_formats(sample, options.decimal), cells.lazy()
+            )
+            self._samples[name] = cells["text"], fits or [_LABELS]
+        return self._samples[name]
+
+    def _text(self, frame: pl.LazyFrame, name: str) -> pl.LazyFrame:
+        text = tidy(pl.col(self._keys[name]), self._options.missing)
+        return frame.select(text=text).with_row_index("row", self._source.first_row).drop_nulls()
+
+    def _plain_type(self, name: str) -> pl.DataType | None:
+        """Return the type that polars can parse a column as, where it could only agree with the settled format."""
+        sample, formats = self._sample(name)
+        if sample.dtype != pl.String or formats[0].kind != "number":
+            return None
+        if not sample.cast(pl.Int64, strict=False).has_nulls():
+            return pl.Int64()
+        if sample.cast(pl.Float64, strict=False).has_nulls() or formats[0].option != "--decimal '.'":
+            return None
+        settled = len(formats) == 1 or self._decimal_elsewhere(sample.to_frame().lazy()) == "."
+        return pl.Float64() if settled else None
+
+    def _decimal_elsewhere(self, cells: pl.LazyFrame) -> str | None:
+        """Return the decimal mark that other columns, or the kind of file, suggest for cells like 2.240."""
+        marks = self._marks_shown or {self._source.usual_decimal}
+        if len(marks) > 1 or (marks == {"."} and cells.select(looks_grouped(pl.col("text"))).collect().item()):
+            return None
+        return next(iter(marks))
+
+    @cached_property
+    def _marks_shown(self) -> set[str | None]:
+        """The decimal marks in the table's first rows that cannot be thousands separators."""
+        cells = pl.col(pl.String).str.strip_chars()
+        patterns = {mark: rf"^-?(?:\d+[{mark}](?:\d\d?|\d{{4,}})|0[{mark}]\d+)$" for mark in ".,"}
+        head = self._source.head
+        return {mark for mark, shape in patterns.items() if any(map(any, head.select(cells.str.contains(shape).any())))}
+
+    def _collect(self, names: Sequence[str], types: Mapping[str, pl.DataType]) -> pl.DataFrame:
+        scan = self._source.scan({self._keys[name]: dtype for name, dtype in types.items()})
+        keys = [self._keys[name] for name in names]
+        if OVERFLOW not in scan.collect_schema():
+            return scan.select(keys).collect()
+        frame = scan.select(*keys, pl.col(OVERFLOW).str.strip_chars() != "").collect(engine="streaming")
+        if frame[OVERFLOW].any():
+            raise ValueError(
+                f"row {self._source.first_row + frame[OVERFLOW].arg_true()[0]} has more cells than the header's "
+                f"{len(self.names)}; quote the cells that hold the separator, or give --separator or --header-row"
+            )
+        return frame
+
+    def _blank_rows(self, columns: Sequence[Column]) -> pl.Series | None:
+        """Return the positions of the wholly empty rows, which are layout and not missing observations."""
+        if not (self._source.is_sheet and len(self.names) > 1 and all(column.values.has_nulls() for column in columns)):
+            return None
+        keys = list(self._keys.values())
+        for checked in (keys[:1], keys):  # The first column alone usually rules them out, and is quicker to read.
+            is_blank = pl.all_horizontal(pl.col(checked).str.strip_chars().fill_null("") == "")
+            blank = self._source.scan({}).select(is_blank).collect(engine="streaming").to_series().arg_true()
+            if blank.is_empty():
+                return None
+        return blank
+
+    def _refuse_total(self, name: str, values: pl.Series) -> None:
+        """Raise if a column ends with the sum of its other cells, in a row that no label marks as a total."""
+        if len(values) < 5 or not (last := values[-1]) or abs(values.sum() - 2 * last) > 1e-6 * abs(last):
+            return
+        if (values != 0).sum() >= 5 and (values.abs() >= abs(last)).sum() == 1:
+            raise ValueError(
+                f"row {self._source.first_row + len(values) - 1}, column {quote.repr(name)}: {last:.15g} is the sum of "
+                "the cells above; give --footer-rows 1 to leave it out as a total, or --footer-rows 0 to keep it"
+            )
+
+
+def _fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _stored_format(dtype: pl.DataType) -> Format:
+    """Return the format of a column that has a type already."""
+    if dtype.is_numeric():
+        return Format("number", lambda cells: cells.cast(pl.Float64))
+    if dtype in (pl.Date, pl.Datetime):
+        note = "dates moved to UTC" if getattr(dtype, "time_zone", None) else ""
+        return Format("date", lambda cells: cells.dt.epoch("us").cast(pl.Datetime("us")), note=note)
+    if dtype in (pl.Time, pl.Duration):
+        return Format("time" if dtype == pl.Time else "duration", lambda cells: cells.cast(pl.Duration("us")))
+    return _LABELS
+
+
+def _unfit_message(name: str, form: Format, cell: str, row: int, count: float) -> str:
+    place = f"row {row}, column {quote.repr(name)}: {quote.repr(cell)}"
+    if "\ufffd" in cell:
+        return f"{place} has unreadable characters; {_NOT_UTF8}"
+    expected = "finite number" if form.kind == "number" else form.kind
+    option = "--decimal" if form.kind == "number" else "--date-format"
+    return (
+        f"{place} is not a {expected} like the others{f' ({form.note})' if form.note else ''}"
+        f"{f', nor are {count - 1:,} more' if count > 1 else ''}; correct it, drop such cells with "
+        f"--missing {quote.repr(cell)}, or see {option}, --header-row and --footer-rows"
+    )

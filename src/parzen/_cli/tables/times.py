@@ -1,0 +1,96 @@
+"""Dates, times of day and durations as people write them."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import polars as pl
+
+from parzen._cli.tables.formats import Format
+
+_WITH_YEAR_LAST = ["%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-", "%d.%m.", "%d %B ", "%d-%B-", "%B %d, ", "%B %d "]
+_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%B %Y", "%y-%m-%d"]
+_DATES += [start + year for start in _WITH_YEAR_LAST for year in ("%Y", "%y")]
+_CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+_FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%B": "[A-Za-z]{3,9}"}
+_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
+
+_SECONDS = r"(?P<seconds>[0-5]\d(?:\.\d+)?)"
+_DURATIONS = {
+    "%H:%M:%S": rf"^-?(?:(?P<days>\d+) days?,? )?(?P<hours>\d+):(?P<minutes>[0-5]\d):{_SECONDS}$",
+    "%H:%M": r"^-?(?P<hours>\d+):(?P<minutes>[0-5]\d)$",
+    "%M:%S": rf"^-?(?P<minutes>\d+):{_SECONDS}$",
+}
+_MICROSECONDS = {"days": 86400e6, "hours": 3600e6, "minutes": 60e6, "seconds": 1e6}
+
+
+def _shape(date: str) -> str:
+    """Return the pattern of a date's text. Parsers alone are laxer: they read 24 as a year of the first century."""
+    return "^" + re.sub("%.", lambda field: _FIELDS[field[0]], date.replace(".", "[.]")) + r"(?:$|,?[ T]\d\d?:)"
+
+
+DATE_OR_TIME = re.compile("|".join([*map(_shape, _DATES), r"-?(?:\d+ days?,? )?\d+:\d\d"]))
+
+
+def time_formats(sample: Sequence[str], date_format: str | None) -> list[Format]:
+    """Return the formats that some cell of the sample suggests, or the user's own where it fits."""
+    formats = [_duration(pattern) for pattern in _DURATIONS if any(":" in cell for cell in sample)]
+    if formats:
+        clock = Format("time", _parse_clock, "--date-format '%H:%M'", "times of day")
+        formats.insert(0, clock)
+    if date_format in _DURATIONS:
+        chosen = [_duration(date_format)] if date_format == "%M:%S" else [*formats[:1], _duration(date_format)]
+    elif date_format in _DATES:
+        chosen = _dates(date_format)
+    else:
+        chosen = [Format("date", partial(_parse_exactly, pattern=date_format))] if date_format else []
+    cells = pl.DataFrame({"text": sample}, schema={"text": pl.String})
+    if any(cells.select(candidate.parse(pl.col("text")).count()).item() for candidate in chosen):
+        return chosen
+    dated = list(filter(DATE_OR_TIME.match, sample))
+    return formats + [
+        found for date in _DATES if any(map(re.compile(_shape(date)).match, dated)) for found in _dates(date)
+    ]
+
+
+def _dates(date: str) -> list[Format]:
+    note = "" if date == "%Y-%m-%d" else f"dates as {date}"
+    option = f"--date-format '{date}'"
+    return [
+        Format("date", partial(_parse_date, date=date, zoned=False), option, note),
+        Format("date", partial(_parse_date, date=date, zoned=True), option, f"{note or 'dates'}, moved to UTC"),
+    ]
+
+
+def _parse_date(text: pl.Expr, date: str, zoned: bool) -> pl.Expr:
+    fits = text.str.contains(_shape(date)) & (text.str.contains(_ZONE) == zoned)
+    text = pl.when(fits).then(text.str.replace(r"(\d)(?:T|, )(\d\d?:)", "${1} ${2}"))
+    if zoned:
+        text = text.str.replace(" ?(?:Z|UTC)$", "+00:00")
+        return pl.coalesce(_parse_exactly(text, f"{date} {clock}%#z") for clock in _CLOCKS[:2])
+    timed = pl.when(text.str.contains(":", literal=True)).then(text)
+    patterns = [f"{date} {clock}" for clock in _CLOCKS if "%d" in date]
+    return pl.coalesce(*(_parse_exactly(timed, pattern) for pattern in patterns), _parse_exactly(text, date))
+
+
+def _parse_exactly(text: pl.Expr, pattern: str) -> pl.Expr:
+    return text.str.to_datetime(pattern, time_unit="us", strict=False).dt.replace_time_zone(None)
+
+
+def _parse_clock(text: pl.Expr) -> pl.Expr:
+    return pl.coalesce(text.str.to_time(clock, strict=False) for clock in _CLOCKS).cast(pl.Duration("us"))
+
+
+def _duration(pattern: str) -> Format:
+    def parse(text: pl.Expr) -> pl.Expr:
+        fields = text.str.extract_groups(_DURATIONS[pattern]).struct
+        names = re.compile(_DURATIONS[pattern]).groupindex
+        size = pl.sum_horizontal(
+            fields.field(name).cast(pl.Float64, strict=False) * _MICROSECONDS[name] for name in names
+        )
+        signed = pl.when(text.str.starts_with("-")).then(-size).otherwise(size)
+        whole = signed.round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+        # Python writes minus one hour as "-1 day, 23:00:00", where the sign covers only the days.
+        return pl.when(fields.field("minutes").is_not_null() & ~text.str.contains("^-.*day")).then(whole)
+
+    return Format("duration", parse, f"--date-format '{pattern}'", f"durations as {pattern}")
