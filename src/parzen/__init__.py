@@ -1,5 +1,44 @@
-"""Kernel density estimation: exact to a stated tolerance, and fast."""
+"""Kernel density estimation: the exact answer, to a stated tolerance, faster than the approximate tools.
+
+Start with :func:`parzen.kde`.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from parzen._errors import ParzenWarning
 
+if TYPE_CHECKING:
+    from parzen._estimate.estimate import KDE as KDE
+    from parzen._estimate.fit import kde as kde
+    from parzen._estimate.grid import Grid as Grid
+    from parzen._estimate.progress import progress as progress
+    from parzen._math.kernels import Kernel as Kernel
+    from parzen._math.kernels import kernel as kernel
+
+# Names load on first use, so that the command's --help does not wait for NumPy.
+_HOMES = {
+    "Grid": "_estimate.grid",
+    "KDE": "_estimate.estimate",
+    "Kernel": "_math.kernels",
+    "kde": "_estimate.fit",
+    "kernel": "_math.kernels",
+    "progress": "_estimate.progress",
+}
+
+__version__ = "0.1.0"
 __all__ = ["ParzenWarning"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'parzen' has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"parzen.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

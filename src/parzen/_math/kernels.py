@@ -229,3 +229,6 @@ def kernel_named(name: str) -> Kernel:
         left = _left_tail(lambda u: (1 + np.exp(u)) ** -2.0, -38.0, linear=1.0)
         return Kernel(name, math.pi**2 / 3, 1 / 6, Profile((*left, *mirror(left, 0.0)), stiffness=1.6))
     raise ValueError(f"unknown kernel {name!r}; choose one of {', '.join(KERNEL_NAMES)}, or pass a function")
+
+
+kernel = kernel_named

@@ -10,7 +10,7 @@ import numpy as np
 
 from parzen._math.compiler import SMALL_ROWS, compiler_is_warm, note_numpy_work
 from parzen._math.engine.grids import moment_grid, spread_grid
-from parzen._math.engine.plain import plain_grid, plain_sums
+from parzen._math.engine.plain import gaussian_by_products, plain_grid, plain_sums
 from parzen._math.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
@@ -91,7 +91,7 @@ class KernelSum:
         return self.values(profiles, grid_points(axes)).reshape(shape)
 
     def _is_small(self, count: int) -> bool:
-        terms = self.sample.columns.size * count
+        terms = self.sample.rows * count * (3 + self.sample.dimension) // 4
         if _WARM_TERMS < terms <= self._numpy_terms:
             note_numpy_work(terms)
         return terms <= self._numpy_terms
@@ -104,8 +104,6 @@ class KernelSum:
     def _sums(self, profiles: tuple[Profile, ...], queries: Floats) -> tuple[Floats, Floats | None]:
         """The sums as ``total * exp(shift)``, or with no shifts if none needs one."""
         queries = np.require(queries, np.float64, "CW")
-        if self.sample.columns.size * queries.shape[1] <= self._numpy_terms:
-            return self._direct_sums(profiles, queries)
         totals = self._quick_values(profiles, queries)
         if totals is None:
             return self._direct_sums(profiles, queries)
@@ -154,14 +152,19 @@ class KernelSum:
         """The sums by an approximate route, NaN where it cannot meet the tolerance; None if no such route pays."""
         if self.tolerance < _FINEST_APPROXIMATION or not queries.size:
             return None
-        if self.sample.dimension == 1:
+        sample, is_small = self.sample, self._is_small(queries.shape[1])
+        if sample.dimension == 1 and not is_small:
             return None if profiles[0].knots else self._smooth_values(profiles[0], queries[0])
-        if self.sample.dimension <= 3 and all(profile.is_gaussian for profile in profiles):
+        if not all(profile.is_gaussian for profile in profiles) or not (is_small or sample.dimension <= 3):
+            return None
+        if is_small:
+            with np.errstate(over="ignore"):
+                values = gaussian_by_products(sample, self.scales, self.tolerance, queries)
+        else:
             from parzen._math.engine.lattice import gaussian_values
 
-            values = gaussian_values(self.sample, self.scales, self.tolerance, queries)
-            return None if values is None else values * math.prod(profile.peak for profile in profiles)
-        return None
+            values = gaussian_values(sample, self.scales, self.tolerance, queries)
+        return None if values is None else values * math.prod(profile.peak for profile in profiles)
 
     def _smooth_values(self, profile: Profile, queries: Floats) -> Floats:
         from parzen._math.engine.condensed import FAR, NEAR, Condensed, tabulated

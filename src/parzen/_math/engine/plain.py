@@ -62,6 +62,37 @@ def plain_sums(
     return totals, shifts
 
 
+def gaussian_by_products(sample: Sample, scales: Floats, tolerance: float, queries: Floats) -> Floats | None:
+    """Sums of ``exp(-|u|²/2)``, with one matrix product for the exponents. NaN where they underflow.
+
+    Expanding the square loses digits with the distance from the centre, so this is None for points far from it.
+    """
+    dimension = sample.dimension
+    centre, unit = (sample.low + sample.high)[:, None] / 2, math.sqrt(2) * scales[:, None]
+    both = np.empty((dimension + 2, sample.rows + queries.shape[1]))
+    points = np.concatenate([sample.columns, queries], axis=1, out=both[:dimension])
+    points -= centre
+    points /= unit
+    squares = np.einsum("jn,jn->n", points, points)
+    largest = squares.max()
+    if not largest * (dimension + 2) < min(tolerance, 1e-9) * 2.0**48:
+        return None
+    data, asked = both[:, : sample.rows], both[:, sample.rows :]
+    data[-2], data[-1], asked[-2], asked[-1] = -squares[: sample.rows], 1.0, 0.5, squares[sample.rows :] / -2
+    asked *= 2
+    weights = np.ones(sample.rows) if sample.weights is None else sample.weights
+    totals = np.empty(queries.shape[1])
+
+    def sum_range(start: int, stop: int) -> None:
+        exponents = asked[:, start:stop].T @ data
+        if largest > 175:  # Underflow is slow.
+            np.maximum(exponents, -700, out=exponents)
+        np.vecdot(np.exp(exponents, out=exponents), weights, out=totals[start:stop])
+
+    run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers)
+    return np.where(totals > _TINY * sample.total, totals, np.nan)
+
+
 def plain_grid(sample: Sample, scales: Floats, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
     """The sum on a grid, as a matrix product of the first axes' terms with the last axes'."""
     split = len(axes) // 2

@@ -1,0 +1,177 @@
+"""Turning each type of column into numbers and back."""
+
+from __future__ import annotations
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from parzen._estimate.arrays import RawColumn
+from parzen._math.sample import Floats
+
+TIME_UNITS = {
+    "W": "week",
+    "D": "day",
+    "h": "hour",
+    "m": "minute",
+    "s": "second",
+    "ms": "millisecond",
+    "us": "microsecond",
+    "ns": "nanosecond",
+}
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Real numbers, as they are."""
+
+    def encode(self, raw: RawColumn, what: str) -> Floats:
+        if raw.levels is not None or raw.values.dtype.kind in "Mm":
+            raise ValueError(f"{what} must be numbers, as the data were, not {_described(raw)}")
+        return raw.values.astype(np.float64, copy=False)
+
+    def decode(self, values: Floats) -> Any:
+        return values
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Categories, numbered in the order of ``levels``."""
+
+    levels: tuple[Any, ...]
+
+    def encode(self, raw: RawColumn, what: str) -> Floats:
+        is_known = raw.values == raw.values
+        present, index = np.unique(raw.values[is_known], return_inverse=True)
+        labels = present.tolist() if raw.levels is None else [raw.levels[int(code)] for code in present]
+        numbers = {level: code for code, level in enumerate(self.levels)}
+        if unknown := [label for label in labels if label not in numbers]:
+            shown = ", ".join(map(repr, self.levels[:12])) + (", ..." if len(self.levels) > 12 else "")
+            raise ValueError(f"{what} has the category {unknown[0]!r}, which the data do not; theirs are {shown}")
+        codes = np.full(raw.values.shape, np.nan)
+        codes[is_known] = np.array([numbers[label] for label in labels], np.float64)[index]
+        return codes
+
+    def decode(self, values: Floats) -> Any:
+        is_missing = np.isnan(values)
+        labels = np.array(self.levels)[
+            np.clip(np.where(is_missing, 0, values), 0, len(self.levels) - 1).astype(np.intp)
+        ]
+        return np.where(is_missing, None, labels) if is_missing.any() else labels  # type: ignore[call-overload]
+
+
+@dataclass(frozen=True)
+class Times:
+    """Dates, times or durations, as a number of ``unit`` since ``origin``.
+
+    Attributes
+    ----------
+    dtype : the NumPy type that results are rounded to
+    origin : days since 1970 for dates and times; 0 for durations
+    on_wall_clock : read times as the clocks in ``time_zone`` show them, as a period such as a day needs
+    """
+
+    dtype: str
+    unit: str
+    origin: int = 0
+    time_zone: str | None = None
+    on_wall_clock: bool = False
+    is_time_of_day: bool = False
+    library: str | None = None
+
+    @property
+    def is_duration(self) -> bool:
+        return np.dtype(self.dtype).kind == "m"
+
+    @property
+    def _zero(self) -> Any:
+        return np.timedelta64(0, "D") if self.is_duration else np.datetime64(self.origin, "D")
+
+    def length(self, span: Any) -> float:
+        """A duration, or a number of the unit, as a number of the unit."""
+        span = span.to_timedelta64() if hasattr(span, "to_timedelta64") else span
+        if isinstance(span, dt.timedelta | np.timedelta64):
+            return float(np.timedelta64(span) / np.timedelta64(1, self.unit))  # type: ignore[call-overload]
+        return span
+
+    def encode(self, raw: RawColumn, what: str) -> Floats:
+        values = raw.values
+        if raw.levels is not None and not self.is_duration and all(isinstance(level, str) for level in raw.levels):
+            values = np.array(raw.levels, "M8")[values.astype(np.intp)]
+        elif self.is_duration and raw.levels is None and values.dtype.kind in "iuf":
+            return values.astype(np.float64)
+        if values.dtype.kind != np.dtype(self.dtype).kind:
+            wanted = "durations" if self.is_duration else "dates or times"
+            raise ValueError(f"{what} must be {wanted}, as the data were, not {_described(raw)}")
+        if raw.time_zone and not self.time_zone:
+            raise ValueError(
+                f"{what} has the time zone {raw.time_zone} and the data had none; drop it, or give them one"
+            )
+        if raw.time_zone and self.on_wall_clock:
+            values = self._shifted(values, to_utc=False)
+        elif self.time_zone and not raw.time_zone and not self.on_wall_clock:
+            raise ValueError(f"{what} has no time zone and the data were in {self.time_zone}; give it one")
+        return np.asarray((values - self._zero) / np.timedelta64(1, self.unit))  # type: ignore[call-overload]
+
+    def precise(self, values: Floats) -> np.ndarray:
+        """NumPy times, to a microsecond at least; in UTC unless read on the wall clock."""
+        return self._as_numpy(values, "ns" if self.dtype.endswith("[ns]") else "us")
+
+    def _as_numpy(self, values: Floats, resolution: str) -> np.ndarray:
+        ticks = np.round(values * (np.timedelta64(1, self.unit) / np.timedelta64(1, resolution)))  # type: ignore[call-overload]
+        return self._zero + np.where(np.abs(ticks) < 2.0**62, ticks, np.nan).astype(f"m8[{resolution}]")
+
+    def decode(self, values: Floats) -> Any:
+        """Times of the type that the data had."""
+        resolution = np.datetime_data(self.dtype)[0]  # type: ignore[arg-type]
+        times = self._as_numpy(values, resolution if resolution in TIME_UNITS else "D")
+        if self.is_time_of_day:
+            clock = [
+                span and (dt.datetime.min + span % dt.timedelta(1)) for span in times.astype("m8[us]").ravel().tolist()
+            ]
+            times = np.array([None if at is None else at.time() if at else dt.time() for at in clock]).reshape(
+                times.shape
+            )
+        if self.time_zone:
+            times = self._shifted(times, to_utc=True) if self.on_wall_clock else times
+            if self.library is None or times.ndim != 1:
+                aware = [
+                    at and at.replace(tzinfo=dt.UTC).astimezone(self._zone)
+                    for at in times.astype("M8[us]").ravel().tolist()
+                ]
+                return np.array(aware).reshape(times.shape)
+        if self.library is None or times.ndim != 1:
+            return times
+        import narwhals as nw
+
+        series = nw.new_series("", times.tolist() if self.is_time_of_day else times, backend=self.library)  # type: ignore[arg-type]
+        return (
+            series.dt.replace_time_zone("UTC").dt.convert_time_zone(self.time_zone) if self.time_zone else series
+        ).to_native()
+
+    @property
+    def _zone(self) -> dt.tzinfo | None:
+        from zoneinfo import ZoneInfo
+
+        name = str(self.time_zone).removeprefix("UTC") or "UTC"
+        return dt.datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+
+    def _shifted(self, times: np.ndarray, to_utc: bool) -> np.ndarray:
+        """From UTC to the wall clock, or back. Offsets change only on quarter hours."""
+        quarters, index = np.unique(times.astype("M8[15m]"), return_inverse=True)
+        zone = self._zone
+        offsets = [
+            at and (at.replace(tzinfo=zone) if to_utc else at.replace(tzinfo=dt.UTC).astimezone(zone)).utcoffset()
+            for at in quarters.astype("M8[s]").tolist()
+        ]
+        shift = np.array(offsets, "m8[s]")[index].reshape(times.shape)
+        return times - shift if to_utc else times + shift
+
+
+Codec = Numbers | Labels | Times
+
+
+def _described(raw: RawColumn) -> str:
+    return f"labels such as {raw.levels[0]!r}" if raw.levels else f"values of dtype {raw.values.dtype}"

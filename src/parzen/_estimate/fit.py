@@ -1,0 +1,138 @@
+"""``parzen.kde``: from data and options to an estimate."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from parzen._errors import ParzenWarning
+from parzen._estimate.estimate import KDE
+from parzen._estimate.inputs import read_table, take_sample
+from parzen._estimate.layout import Layout
+from parzen._estimate.options import read_columns
+from parzen._estimate.smoothing import Smoothing, settle
+from parzen._math.images import Edges
+from parzen._math.mixture import Component, Mixture
+from parzen._math.sample import Sample
+
+
+def kde(
+    data: Any,
+    bandwidth: Any = "auto",
+    *,
+    adjust: Any = 1.0,
+    kernel: Any = "gaussian",
+    half_width: Any = None,
+    covariance: Literal["diagonal", "full"] = "diagonal",
+    weights: Any = None,
+    counts: Any = None,
+    bounds: Any = None,
+    boundary: Literal["auto", "reflect"] = "auto",
+    scale: Any = "linear",
+    period: Any = None,
+    time_unit: Any = None,
+    adaptive: bool = False,
+    nan_policy: Literal["raise", "omit"] = "raise",
+    rtol: float = 1e-6,
+    workers: int | None = None,
+) -> KDE:
+    """Estimate a density: ``f(x) = Σᵢ wᵢ Πⱼ k((xⱼ - Xᵢⱼ)/hⱼ)/hⱼ / Σᵢ wᵢ``, with k scaled to unit variance.
+
+    Options that concern a column take one value for all columns, a list, or a dict by name or position.
+
+    Parameters
+    ----------
+    data : (n,) or (n, q) array or list; pandas or polars series or frame; dict of columns
+        Rows are observations: numbers, labels, dates, times or durations. The estimate keeps its own copy.
+    bandwidth : str, float, one for each column, or (q, q) array
+        A rule (auto, silverman, scott, nrd0, sj, dpi, isj, lscv, lcv, bcv); the kernel's standard deviation in the
+        data's units, whatever the kernel; or the covariance of a Gaussian kernel. On a log scale it is in units of
+        ln x, for times it may be a duration, and for categories it is the smoothing weight.
+    adjust : float
+        Multiplies the bandwidth.
+    kernel : str, Kernel or callable
+        See :func:`parzen.kernel` and :meth:`Kernel.from_function`. For categories: aitchison_aitken,
+        li_racine_unordered, li_racine_ordered or wang_van_ryzin. Naming one makes a numeric column categorical.
+    half_width : float, optional
+        The bandwidth of a compact kernel, as the half-width of its support.
+    covariance : {"diagonal", "full"}
+        Whether a rule returns a bandwidth for each column or a full matrix.
+    weights, counts : (n,) array or column name, optional
+        Relative weights, with Kish's effective sample size; or how often each row occurred.
+    bounds : (low, high), optional
+        Where the density ends; None leaves an end open.
+    boundary : {"auto", "reflect"}
+        "auto" continues the density's slope at a bound; "reflect" is plain reflection.
+    scale : {"linear", "log"}
+        "log" smooths ln x, and still reports the density per unit of x.
+    period : float or duration, optional
+        The length of a circle that the values lie on. It is cut at zero, or at ``bounds``.
+    time_unit : {"W", "D", "h", "m", "s", "ms", "us", "ns"}, optional
+        What a density of times is per. By default a day for dates, an hour for times of day, a second for durations.
+    adaptive : bool
+        Let the smoothing vary with position.
+    nan_policy : {"raise", "omit"}
+        What to do with rows that have a missing or infinite value.
+    rtol : float
+        The most that ``pdf`` may differ from the exact sum, relative to it, anywhere. 0 allows rounding only.
+    workers : int, optional
+        How many threads to use; all cores by default. Results do not depend on it.
+
+    Examples
+    --------
+    >>> import parzen
+    >>> f = parzen.kde([1.0, 2.0, 4.0], bandwidth=0.5)
+    >>> f.pdf([1.5, 4.0]).round(4)
+    array([0.3226, 0.2661])
+    """
+    check_settings(boundary, rtol, workers)
+    table = read_table(data, weights, counts)
+    layout, kernels = read_columns(table, kernel, bounds, scale, period, time_unit)
+    sample, dropped = take_sample(table, layout, nan_policy, workers)
+    smoothing = settle(sample, layout, kernels, bandwidth, half_width, adjust, covariance)
+    return assemble(sample, layout, smoothing, boundary, adaptive, float(rtol), dropped)
+
+
+def check_settings(boundary: str, rtol: float, workers: int | None) -> None:
+    if boundary not in ("auto", "reflect"):
+        raise ValueError(f"boundary={boundary!r} must be 'auto' or 'reflect'")
+    if not isinstance(rtol, numbers.Real) or not 0 <= rtol < 1:
+        raise ValueError(f"rtol={rtol!r} must be at least 0 and under 1")
+    if workers is not None and (not isinstance(workers, numbers.Integral) or workers < 1):
+        raise ValueError(f"workers={workers!r} must be a positive whole number, or None for all cores")
+
+
+def assemble(
+    sample: Sample, layout: Layout, smoothing: Smoothing, boundary: str, adaptive: bool, rtol: float, dropped: int
+) -> KDE:
+    """The estimate for a checked sample and a settled bandwidth."""
+    for message in smoothing.warnings:
+        warnings.warn(message, ParzenWarning, stacklevel=3)
+    domains = tuple(column.domain for column in layout.columns)
+    bare = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
+    if not adaptive:
+        return KDE(layout, sample, smoothing, Edges(bare, boundary).mixture(), boundary, False, dropped)
+    if not all(kernel.density.is_gaussian for kernel in smoothing.kernels):
+        raise ValueError(
+            "adaptive=True needs the gaussian kernel in every column, so no categories and no other kernel"
+        )
+    if boundary == "reflect":
+        raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
+    mixture = Edges(replace(bare, components=_adaptive_components(bare)), "given").mixture()
+    return KDE(layout, sample, smoothing, mixture, boundary, True, dropped)
+
+
+def _adaptive_components(bare: Mixture) -> tuple[Component, ...]:
+    from parzen._math.adaptive import adapt
+
+    sums = bare.sums[0]
+    low, high = np.array([(domain.low, domain.high) for domain in bare.domains]).T
+    layers = adapt(sums.sample, sums.scales, low, high, tuple(domain.periodic for domain in bare.domains))
+    return tuple(
+        Component(Sample.of(bare.unwhitened(layer.centres), layer.weights, workers=sums.sample.workers), layer.factor)
+        for layer in layers
+    )

@@ -1,0 +1,76 @@
+"""A density on a regular grid."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from parzen._estimate.layout import Layout
+from parzen._estimate.options import as_pairs, per_column
+from parzen._math.sample import Floats
+
+MAX_GRID_NODES = 1 << 27
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A density at every combination of its axes' values.
+
+    Attributes
+    ----------
+    axes : tuple of arrays
+        One for each column. They are evenly spaced, in ln x on a log scale; an axis of categories lists them all.
+    density : array
+        ``density[i, j]`` is the value at ``(axes[0][i], axes[1][j])``.
+    names : tuple
+        The columns' names.
+    """
+
+    axes: tuple[np.ndarray, ...]
+    density: Floats
+    names: tuple[Hashable | None, ...]
+
+
+def working_axes(
+    layout: Layout, size: Any, limits: Any, extent: Callable[[int], tuple[float, float]], discrete: list[int]
+) -> list[Floats]:
+    """Axes on the working scale. ``extent`` gives a column's default limits; discrete columns step by one."""
+    names = [column.name for column in layout.columns]
+    is_continuous = [j not in discrete for j in range(len(names))]
+    default = 128 if sum(is_continuous) == 3 else 1024
+    plans = []
+    for j, (column, count, pair) in enumerate(
+        zip(
+            layout.columns,
+            per_column(size, names, "size"),
+            as_pairs(limits, names, "limits", is_continuous),
+            strict=True,
+        )
+    ):
+        count = default if count is None else count
+        if not isinstance(count, numbers.Integral) or count < 2:
+            raise ValueError(f"size={count!r} must be a whole number of at least 2")
+        low, high = (
+            extent(j)[side]
+            if pair is None or pair[side] is None
+            else float(column.encode(pair[side], "limits", wrap=False))
+            for side in (0, 1)
+        )
+        if not (math.isfinite(high - low) and (low < high or (j in discrete and low == high))):
+            raise ValueError(f"limits={pair!r} must be finite{', positive' * column.is_log} and have low < high")
+        if j in discrete:
+            low, high = math.ceil(low), math.floor(high)
+            count = high - low + 1
+        plans.append((low, high, int(count)))
+    nodes = math.prod(count for *_, count in plans)
+    if nodes > MAX_GRID_NODES:
+        raise ValueError(
+            f"a grid of size {' x '.join(str(count) for *_, count in plans)} has {nodes:,} nodes, too large for the limit "
+            f"of {MAX_GRID_NODES:,}; give a smaller size, take a marginal, or call pdf at the points you need"
+        )
+    return [np.linspace(*plan) for plan in plans]

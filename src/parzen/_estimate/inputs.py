@@ -1,0 +1,196 @@
+"""Checking data and weights once, on entry, and copying them into a sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from parzen._estimate.arrays import RawColumn, as_array, as_frame, named_columns, read_column
+from parzen._estimate.codecs import Numbers
+from parzen._estimate.layout import Column, Layout
+from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges
+
+MAX_COLUMNS = 4096
+_BLOCK = 1 << 17
+
+
+@dataclass(frozen=True)
+class Table:
+    """The user's columns and weights, typed but not yet checked or copied."""
+
+    columns: list[RawColumn]
+    is_table: bool
+    weights: Floats | None
+    is_counts: bool
+    hidden: np.ndarray | None = None  # Rows that a masked array hides.
+
+    @property
+    def names(self) -> list[Hashable | None]:
+        return [column.name for column in self.columns]
+
+    def layout(self, columns: Sequence[Column]) -> Layout:
+        return Layout(tuple(columns), self.is_table, self.columns[0].library)
+
+
+def read_table(data: Any, weights: Any = None, counts: Any = None) -> Table:
+    """Split data into columns. ``weights`` or ``counts`` may name one of a frame's columns."""
+    if weights is not None and counts is not None:
+        raise ValueError("give weights (relative importance) or counts (how often each row occurred), not both")
+    what, given = ("weights", weights) if counts is None else ("counts", counts)
+    hidden, table = None, named_columns(data)
+    if isinstance(given, str):
+        if table is None or given not in table:
+            raise ValueError(f"{what}={given!r} names no column of the data; give a column's name or an array")
+        given = table.pop(given)
+    if table is not None:
+        columns = [read_column(values, f"column {name!r}", name) for name, values in table.items()]
+    elif as_frame(data) is not None:
+        columns = [read_column(data, "data")]
+    else:
+        array = as_array(data, "data")
+        _check_shape(array.shape)
+        if np.ma.is_masked(data):
+            hidden = np.ma.getmaskarray(data).reshape(len(array), -1).any(axis=1)
+        columns = [read_column(column, "data") for column in (array.T if array.ndim == 2 else [array])]
+    shapes = {column.values.shape for column in columns}
+    if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
+        raise ValueError(f"the columns of the data have shapes {sorted(shapes)}; each must be one value for each row")
+    if not columns or not len(columns[0].values):
+        raise ValueError("the data are empty; a density needs at least one observation")
+    if len(columns) > MAX_COLUMNS:
+        raise ValueError(f"the data have {len(columns):,} columns, over the limit of {MAX_COLUMNS:,}")
+    is_table = table is not None or len(getattr(data, "shape", ())) == 2 or len(columns) > 1
+    row_weights = None if given is None else _read_weights(given, what, len(columns[0].values))
+    return Table(columns, is_table, row_weights, counts is not None, hidden)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) not in (1, 2):
+        raise ValueError(f"data has shape {shape}; give (n,) for one column or (n, q) with a row for each observation")
+    if len(shape) == 2 and 0 < shape[0] < shape[1] and shape[1] > (10 if shape[0] <= 3 else 50):
+        raise ValueError(
+            f"data has shape {shape}, but the layout is (n, q), with a row for each observation; transpose it "
+            "(data.T), or pass a data frame if there really are more columns than rows"
+        )
+
+
+def _read_weights(given: Any, what: str, rows: int) -> Floats:
+    raw = read_column(given, what)
+    if raw.levels is not None and all(isinstance(level, bool) for level in raw.levels):
+        raw = RawColumn(np.where(raw.values == raw.values, raw.values + raw.levels[0], np.nan))
+    if raw.levels is not None or raw.values.dtype.kind not in "iuf":
+        raise ValueError(f"{what} must be numbers")
+    values = raw.values.astype(np.float64)
+    if values.shape != (rows,):
+        raise ValueError(f"{what} has shape {values.shape}, but the data have {rows:,} rows; give one for each")
+    if negative := np.count_nonzero(values < 0):
+        raise ValueError(
+            f"{negative:,} of {rows:,} {what} are negative (smallest {np.nanmin(values):g}); they must be at least 0"
+        )
+    if what == "counts" and (is_broken := np.floor(values) < values).any():
+        raise ValueError(
+            f"counts must be whole numbers, not {values[is_broken][0]:g}; use weights= for relative weights"
+        )
+    return values
+
+
+def take_sample(table: Table, layout: Layout, nan_policy: str, workers: int | None) -> tuple[Sample, int]:
+    """The rows that count, on the working scale, in memory of their own; and how many were dropped as missing."""
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(f"nan_policy={nan_policy!r} must be 'raise' or 'omit'")
+    sources = [
+        raw.values if raw.levels is not None or isinstance(column.codec, Numbers) else column.codec.encode(raw, label)
+        for raw, column, label in zip(table.columns, layout.columns, layout.labels, strict=True)
+    ]
+    columns, low, high = _copy_with_range(sources, workers)
+    weights, dropped = table.weights, 0
+    if not (
+        math.isfinite(low.min())
+        and math.isfinite(high.max())
+        and (weights is None or 0 < weights.min() <= weights.max() < math.inf)
+    ):
+        is_kept, dropped = _usable_rows(table, layout, columns, nan_policy)
+        columns, weights = np.ascontiguousarray(columns[:, is_kept]), None if weights is None else weights[is_kept]
+        low, high = columns.min(axis=1), columns.max(axis=1)
+    for j, (column, label) in enumerate(zip(layout.columns, layout.labels, strict=True)):
+        if column.is_log or not column.domain.is_whole_line:
+            low[j], high[j] = _to_working_scale(columns[j], low[j], high[j], column, label, workers)
+        if not math.isfinite(float(high[j]) - float(low[j])):
+            raise ValueError(f"{label} runs from {low[j]:g} to {high[j]:g}, a range too large for float64; rescale it")
+    if weights is not None and not table.is_counts:
+        weights = np.maximum(weights / weights.max(), 1e-300)
+    return Sample(columns, low, high, weights, table.is_counts, workers), dropped
+
+
+def _copy_with_range(sources: list[np.ndarray], workers: int | None) -> tuple[Floats, Floats, Floats]:
+    columns = np.empty((len(sources), len(sources[0])))
+
+    def copy(start: int, stop: int) -> tuple[Floats, Floats]:
+        block = columns[:, start:stop]
+        for row, source in zip(block, sources, strict=True):
+            row[:] = source[start:stop]
+        return block.min(axis=1), block.max(axis=1)
+
+    ranges = run_ranges(copy, columns.shape[1], max(_BLOCK // len(sources), 4096), workers)
+    if len(ranges) == 1:
+        return columns, *ranges[0]
+    ends = np.array(ranges)
+    return columns, ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+
+
+def _usable_rows(table: Table, layout: Layout, columns: Floats, nan_policy: str) -> tuple[np.ndarray, int]:
+    weights, what = table.weights, "counts" if table.is_counts else "weights"
+    counts = np.ones(columns.shape[1], bool) if weights is None else weights != 0
+    is_kept = counts if table.hidden is None else counts & ~table.hidden
+    for values, label in [*zip(columns, layout.labels, strict=True), *([] if weights is None else [(weights, what)])]:
+        is_bad = is_kept & ~np.isfinite(values)
+        if is_bad.any() and nan_policy == "raise":
+            missing, infinite = np.count_nonzero(np.isnan(values[is_bad])), np.count_nonzero(np.isinf(values[is_bad]))
+            found = " and ".join(f"{n:,} {kind}" for n, kind in ((missing, "NaN (missing)"), (infinite, "inf")) if n)
+            raise ValueError(
+                f"{label}: {found} among {len(values):,} values, the first in row {is_bad.argmax()}; "
+                "pass nan_policy='omit' to drop those rows"
+            )
+        is_kept = is_kept & ~is_bad
+    if not is_kept.any():
+        raise ValueError(
+            "the data are empty once missing values are dropped" if counts.any() else f"all {what} are zero"
+        )
+    return is_kept, int(np.count_nonzero(counts) - np.count_nonzero(is_kept))
+
+
+def _to_working_scale(
+    values: Floats, low: float, high: float, column: Column, label: str, workers: int | None
+) -> tuple[float, float]:
+    """Take logarithms or wrap in place, check the bounds, and return the new range."""
+    if column.is_log and low <= 0:
+        raise ValueError(
+            f"{label}: {np.count_nonzero(values <= 0):,} of {len(values):,} values are non-positive (smallest {low:g}), "
+            "and scale='log' needs positive ones; drop them, or use bounds=(0, None)"
+        )
+    domain = column.domain
+    if column.is_log or (domain.periodic and not domain.low <= low <= high < domain.high):
+
+        def convert(start: int, stop: int) -> tuple[float, float]:
+            block = values[start:stop]
+            block[:] = column.working(block)
+            return block.min(), block.max()
+
+        ends = run_ranges(convert, len(values), _BLOCK, workers)
+        low, high = np.min(ends), np.max(ends)
+    for index, word, bound, extreme, sign in ((0, "below", domain.low, low, -1), (1, "above", domain.high, high, 1)):
+        if sign * extreme > sign * bound:
+            shown = [
+                f"{at:.12g}" if isinstance(at, float) else str(at)
+                for at in map(column.decode, np.array([bound, extreme]))
+            ]
+            raise ValueError(
+                f"{label}: {np.count_nonzero(sign * values > sign * bound):,} of {len(values):,} values lie {word} "
+                f"bounds[{index}]={shown[0]} (as far as {shown[1]}); widen bounds or drop them"
+            )
+    return low, high

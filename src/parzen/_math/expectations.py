@@ -1,0 +1,134 @@
+"""Moments and entropy of a mixture."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from parzen._math.categories import CategoryKernel
+from parzen._math.draws import draw
+from parzen._math.mixture import Mixture
+from parzen._math.quantiles import extent
+from parzen._math.sample import Floats
+
+_NEGLIGIBLE = 1e-14
+_MAX_GRID = 1 << 22
+_MAX_CORNERS = 1 << 16
+_ENTROPY_DRAWS = 1 << 16
+
+
+def mean_and_variance(mixture: Mixture) -> tuple[float, float]:
+    """Of one column, in closed form where nothing is cut off."""
+    if mixture.bounded:
+        points, chances = quadrature(mixture)
+        mean = float(chances @ points)
+        return mean, float(chances @ (points - mean) ** 2)
+    parts = mixture.components
+    shares = np.array([part.coefficient * part.sample.total / mixture.mass for part in parts])
+    means = np.array([part.sample.mean[0] for part in parts])
+    spreads = [
+        part.sample.std(0)[0] ** 2 + mixture.kernels[0].second_moment * mixture.scales_of(part)[0] ** 2
+        for part in parts
+    ]
+    mean = float(shares @ means)
+    return mean, float(shares @ (spreads + (means - mean) ** 2))
+
+
+def quadrature(mixture: Mixture, negligible: float = _NEGLIGIBLE) -> tuple[Floats, Floats]:
+    """Points and probabilities that integrate smooth functions against a mixture of one column."""
+    points, lengths = _nodes(mixture, negligible)
+    chances = lengths * mixture.pdf(points[None])
+    return points, chances / chances.sum()
+
+
+def _nodes(mixture: Mixture, negligible: float) -> tuple[Floats, Floats]:
+    """Gauss-Legendre panels over the occupied stretches, broken at the density's corners while those are few."""
+    kernel = mixture.kernels[0]
+    if isinstance(kernel, CategoryKernel):
+        low, high = extent(mixture, 0, negligible) if kernel.is_ordered else (0, kernel.levels - 1)
+        levels = np.arange(math.ceil(low), math.floor(high) + 1.0)
+        return levels, np.ones(len(levels))
+    low, high = extent(mixture, 0, negligible)
+    edges = [np.array([low, high])]
+    for part in mixture.components:
+        scale, values = mixture.scales_of(part)[0], part.sample.columns[0]
+        knots = np.array(kernel.density.knots) * scale
+        has_few_corners = len(values) * len(knots) <= _MAX_CORNERS
+        width = scale * math.sqrt(kernel.second_moment) / (2 if has_few_corners else 32)
+        if has_few_corners:
+            edges.append((values[:, None] + knots).ravel())
+        # Even steps within 32 deviations of the data, and doubling ones from there, for heavy-tailed kernels.
+        reach, core = kernel.density.reach(negligible) * scale, 32 * math.sqrt(kernel.second_moment) * scale
+        run = min(reach, core)
+        stretches = np.unique(np.floor((values - low) / run))
+        stretches = np.unique(stretches[:, None] + [-1, 0, 1])
+        edges.append(low + run * (stretches[:, None] + np.linspace(0, 1, math.ceil(run / width) + 1)).ravel())
+        if reach > core:
+            far = np.geomspace(core, reach, 8 + int(8 * math.log2(reach / core)))
+            edges += [part.sample.low[0] - far, part.sample.high[0] + far]
+    ends = np.unique(np.clip(np.concatenate(edges), low, high))
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    radii = np.diff(ends)[:, None] / 2
+    return (ends[:-1, None] + radii * (nodes + 1)).ravel(), (radii * weights).ravel()
+
+
+def entropy(mixture: Mixture) -> float:
+    """-∫ f ln f: by quadrature in one column, on a grid where a smooth density fits one, or else from seeded draws."""
+    if mixture.dimension == 1:
+        points, lengths = _nodes(mixture, _NEGLIGIBLE)
+        density = mixture.pdf(points[None])
+        return -float(lengths @ (density * np.log(np.maximum(density, 1e-300))))
+    if mixture.root is not None:
+        product = Mixture(
+            tuple(
+                replace(part, sample=sums.sample) for part, sums in zip(mixture.components, mixture.sums, strict=True)
+            ),
+            mixture.kernels,
+            np.ones(mixture.dimension),
+            mixture.domains,
+            mixture.rtol,
+        )
+        return entropy(product) + float(np.log(mixture.root.diagonal()).sum())
+    if not mixture.bounded and not mixture.discrete:
+        deviations = np.sqrt([kernel.second_moment for kernel in mixture.kernels]) * mixture.scales
+        deviations *= min(part.factor for part in mixture.components)
+        ranges = np.array([extent(mixture, j, 1e-9) for j in range(mixture.dimension)])
+        lengths = np.ptp(ranges, axis=1) / deviations
+        is_smooth = not any(profile.knots for profile in mixture.densities)
+        per_deviation = min(
+            3 if is_smooth else 24, math.exp((math.log(_MAX_GRID) - np.log(lengths).sum()) / len(lengths))
+        )
+        if per_deviation >= (1.5 if is_smooth else 8):
+            axes = [
+                np.linspace(*ends, int(length * per_deviation)) for ends, length in zip(ranges, lengths, strict=True)
+            ]
+            grid = mixture.grid(axes).ravel()
+            return -float(np.einsum("i,i", grid, np.log(np.maximum(grid, 1e-300))) / grid.sum())
+    return -float(mixture.logpdf(draw(mixture, _ENTROPY_DRAWS, np.random.default_rng(0))).mean())
+
+
+def moments_of_exponential(mixture: Mixture) -> tuple[float, float]:
+    """The mean and variance of eˣ in one column. They are infinite where the kernel's tail falls too slowly."""
+    last, scale = mixture.kernels[0].density.pieces[-1], max(mixture.scales_of(part)[0] for part in mixture.components)
+    tail = last.linear / scale if last.linear and mixture.domains[0].high == math.inf else math.inf
+    if tail <= 1:
+        return math.inf, math.inf
+    # Weighting by eˣ or its square moves the mass outwards, so go that much farther into the tails.
+    power = 2 if tail > 2 else 1
+    points, lengths = _nodes(mixture, math.exp(-min(700, (35 + 20 * scale + 2 * scale**2) / (1 - power / tail))))
+    logs = mixture.logpdf(points[None]) + np.log(lengths)
+    with np.errstate(over="ignore", divide="ignore"):
+        log_mean = np.logaddexp.reduce(logs + points) - np.logaddexp.reduce(logs)
+        gaps = np.maximum(points, log_mean) + np.log(-np.expm1(-np.abs(points - log_mean)))
+        return float(np.exp(log_mean)), float(np.exp(logs + 2 * gaps).sum()) if tail > 2 else math.inf
+
+
+def circular_moments(mixture: Mixture) -> tuple[float, float]:
+    """The mean direction of one periodic column, and the mean square of the shorter way to it."""
+    points, chances = quadrature(mixture)
+    low, period = mixture.domains[0].low, mixture.domains[0].high - mixture.domains[0].low
+    turns = (points - low) / period
+    mean = np.angle(chances @ np.exp(2j * np.pi * turns)) / (2 * np.pi) % 1
+    return float(low + mean * period), float(chances @ ((turns - mean + 0.5) % 1 - 0.5) ** 2 * period**2)

@@ -1,0 +1,283 @@
+"""The density behind every estimate: weighted kernels, cut to a box and scaled to mass one.
+
+A plain estimate has one component, the data. Bounds and periods add components of image points beyond the edges, and
+adaptive smoothing gives components their own widths. Points are always shaped (q, m), on the scale that is smoothed.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from parzen._math.categories import CategoryKernel
+from parzen._math.domain import Domain
+from parzen._math.engine import KernelSum
+from parzen._math.engine.kernel_sum import grid_points
+from parzen._math.kernels import Kernel
+from parzen._math.profiles import Profile
+from parzen._math.sample import Floats, Sample
+
+AnyKernel = Kernel | CategoryKernel
+
+_CANCELLATION = 64  # The most by which negative components may magnify the relative error.
+
+
+@dataclass(frozen=True)
+class Component:
+    """Kernels at a sample's points, ``factor`` times as wide as the mixture's, with weights times ``coefficient``.
+
+    A negative component never outweighs the others inside the box.
+    """
+
+    sample: Sample
+    factor: float = 1.0
+    coefficient: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Attributes
+    ----------
+    kernels, scales : each column's kernel, and the factor that stretches its textbook form (1 for categories)
+    root : for a Gaussian with a full matrix, the Cholesky factor of its covariance; ``scales`` are then its deviations
+    known_mass : the components' total weight inside the box, where that is known without integrating
+    """
+
+    components: tuple[Component, ...]
+    kernels: tuple[AnyKernel, ...]
+    scales: Floats
+    domains: tuple[Domain, ...]
+    rtol: float
+    root: Floats | None = None
+    known_mass: float | None = None
+
+    def __post_init__(self) -> None:
+        self.sums  # noqa: B018  Routes depend on the moment they are made at, so make them now.
+
+    @property
+    def dimension(self) -> int:
+        return len(self.kernels)
+
+    @property
+    def densities(self) -> list[Profile]:
+        return [kernel.density for kernel in self.kernels]
+
+    @cached_property
+    def discrete(self) -> list[int]:
+        """The positions of the columns of categories."""
+        return [j for j, kernel in enumerate(self.kernels) if isinstance(kernel, CategoryKernel)]
+
+    @cached_property
+    def bounded(self) -> list[int]:
+        return [j for j, domain in enumerate(self.domains) if not domain.is_whole_line]
+
+    def scales_of(self, component: Component) -> Floats:
+        scales = self.scales * component.factor
+        scales[self.discrete] = 1.0
+        return scales
+
+    @cached_property
+    def tolerance(self) -> float:
+        """What each sum must meet for the density to meet ``rtol``."""
+        if any(component.coefficient < 0 for component in self.components):
+            return self.rtol / _CANCELLATION
+        return self.rtol / 2 if self.bounded else self.rtol
+
+    @cached_property
+    def sums(self) -> list[KernelSum]:
+        """Each component's sums, to be asked at whitened points."""
+        if self.root is None:
+            return [KernelSum(part.sample, self.scales_of(part), self.tolerance) for part in self.components]
+        return [
+            KernelSum(
+                part.sample.with_columns(self.whitened(part.sample.columns)),
+                np.full(self.dimension, part.factor),
+                self.tolerance,
+            )
+            for part in self.components
+        ]
+
+    @cached_property
+    def _whitening(self) -> tuple[Floats, Floats]:
+        assert self.root is not None
+        glimpse = self.components[0].sample.glimpse
+        return glimpse[:, glimpse.shape[1] // 2, None], np.linalg.inv(self.root / self.scales[:, None]) / self.scales
+
+    def whitened(self, points: Floats) -> Floats:
+        """Points in the coordinates where the kernel is a product."""
+        if self.root is None:
+            return points
+        centre, inverse = self._whitening
+        room = self.scales[:, None] * 1e100
+        return inverse @ np.clip(points - centre, -room, room)
+
+    def unwhitened(self, points: Floats) -> Floats:
+        return points if self.root is None else self._whitening[0] + self.root @ points
+
+    @cached_property
+    def log_factors(self) -> list[float]:
+        """For each component, the logarithm of what turns its sum into its part of the density."""
+        volume = 0.0 if self.root is None else np.log(self.root.diagonal()).sum()
+        return [
+            math.log(abs(part.coefficient) / self.mass) - float(np.log(sums.scales).sum() + volume)
+            for part, sums in zip(self.components, self.sums, strict=True)
+        ]
+
+    def combined(self, part_of: Callable[[KernelSum, float], Floats]) -> Floats:
+        """Add up ``part_of(sums, log factor)`` over the components, with their signs."""
+        total = part_of(self.sums[0], self.log_factors[0])
+        for part, sums, log_factor in zip(self.components[1:], self.sums[1:], self.log_factors[1:], strict=True):
+            total += math.copysign(1, part.coefficient) * part_of(sums, log_factor)
+        return total
+
+    def is_outside(self, points: Floats) -> np.ndarray:
+        """Where the density is zero whatever the data."""
+        outside = np.zeros(points.shape[1], bool)
+        for j in self.bounded:
+            outside |= (points[j] < self.domains[j].low) | (points[j] > self.domains[j].high)
+        for j in self.discrete:
+            outside |= np.floor(points[j]) < points[j]
+        return outside
+
+    def pdf(self, points: Floats) -> Floats:
+        if self.bounded or self.discrete:
+            return self._inside(self._pdf, points, 0.0)
+        return self._pdf(points)
+
+    def _pdf(self, points: Floats) -> Floats:
+        whitened = self.whitened(points)
+        values = self.combined(lambda sums, log_factor: sums.values(self.densities, whitened, log_factor))
+        return np.maximum(values, 0, out=values)
+
+    def logpdf(self, points: Floats) -> Floats:
+        def inside(points: Floats) -> Floats:
+            whitened = self.whitened(points)
+            logs = self.log_total([sums.logs(self.densities, whitened) for sums in self.sums], self.log_factors)
+            return np.where(np.isinf(points).any(axis=0) & ~np.isnan(logs), -np.inf, logs)
+
+        return self._inside(inside, points, -np.inf)
+
+    def _inside(self, evaluate: Callable[[Floats], Floats], points: Floats, otherwise: float) -> Floats:
+        outside = self.is_outside(points)
+        if not outside.any():
+            return evaluate(points)
+        values = np.where(np.isnan(points).any(axis=0), np.nan, otherwise)
+        values[~outside] = evaluate(points[:, ~outside])
+        return values
+
+    def log_total(self, logs: Sequence[Floats], log_factors: Sequence[float]) -> Floats:
+        """The logarithm of the signed total of the components' parts."""
+        signs = [math.copysign(1, part.coefficient) for part in self.components]
+        return log_sum([log + factor for log, factor in zip(logs, log_factors, strict=True)], signs)
+
+    def grid(self, axes: Sequence[Floats]) -> Floats:
+        """The density on evenly spaced axes, to within ``rtol`` of its peak."""
+        shape = [len(axis) for axis in axes]
+        if self.root is not None or min(shape) < 2 or len(self.discrete) == self.dimension:
+            return self.pdf(grid_points(axes)).reshape(shape)
+        if self.discrete:
+            return self._mixed_grid(axes)
+        grid = self.combined(lambda sums, log_factor: sums.grid(self.densities, axes) * math.exp(log_factor))
+        for j in self.bounded:
+            np.moveaxis(grid, j, 0)[(axes[j] < self.domains[j].low) | (axes[j] > self.domains[j].high)] = 0
+        return np.maximum(grid, 0, out=grid)
+
+    def _mixed_grid(self, axes: Sequence[Floats]) -> Floats:
+        """A grid of the continuous columns for each combination of categories."""
+        from parzen._math.slicing import conditional, marginal
+
+        grid = np.zeros([len(axis) for axis in axes])
+        by_category = np.moveaxis(grid, self.discrete, range(len(self.discrete)))
+        combinations = grid_points([axes[j] for j in self.discrete])
+        chances = marginal(self, self.discrete).pdf(combinations)
+        rest = [axis for j, axis in enumerate(axes) if j not in self.discrete]
+        indices = np.ndindex(by_category.shape[: len(self.discrete)])
+        for index, values, chance in zip(indices, combinations.T, chances, strict=True):
+            if chance > 0:
+                by_category[index] = chance * conditional(self, dict(zip(self.discrete, values, strict=True))).grid(
+                    rest
+                )
+        return grid
+
+    def inside_shares(self, component: Component, columns: Sequence[int]) -> Floats:
+        """For each point, the share of its kernel that lies within the bounds of these columns."""
+        shares = np.ones(component.sample.rows)
+        for j in set(columns) & set(self.bounded):
+            values, kernel, scale = component.sample.columns[j], self.kernels[j], self.scales_of(component)[j]
+            domain = self.domains[j]
+            near = np.flatnonzero(
+                np.minimum(values - domain.low, domain.high - values) < kernel.density.reach(1e-18) * scale + 1e-300
+            )
+            low, high = (
+                np.clip(end - values[near], -1e100 * scale, 1e100 * scale) for end in (domain.low, domain.high)
+            )
+            # By symmetry, take the difference in the lower tail, where it keeps its digits.
+            low, high = np.where(low > 0, -high, low), np.where(low > 0, -low, high)
+            shares[near] *= kernel.cumulative(high, scale) - kernel.cumulative(low, scale)
+        return shares
+
+    @cached_property
+    def mass(self) -> float:
+        """The components' total weight inside the box."""
+        if self.known_mass is not None:
+            return self.known_mass
+        if not self.bounded:
+            return sum(part.coefficient * part.sample.total for part in self.components)
+        if self.dimension == 1:
+            corner = np.array([[self.domains[0].high]])
+            return float(np.exp(self._log_box_weight(corner, upper=False))[0])
+        shares = ((part, self.inside_shares(part, self.bounded)) for part in self.components)
+        return sum(
+            p.coefficient * float(s.sum() if p.sample.weights is None else s @ p.sample.weights) for p, s in shares
+        )
+
+    def log_probability(self, points: Floats, upper: bool) -> Floats:
+        """The log of the chance that every column is at most (or, if ``upper``, above) its entry of each point."""
+        if self.root is not None:
+            from parzen._math.correlated import log_orthant_weight
+
+            return np.minimum(log_orthant_weight(self, points, upper) - math.log(self.mass), 0)
+        points = points.copy()
+        points[self.discrete] = np.floor(points[self.discrete]) + 0.5
+        starts, ends = np.array([(domain.low, domain.high) for domain in self.domains]).T[
+            :: -1 if upper else 1, :, None
+        ]
+        sign = -1 if upper else 1
+        is_empty, is_all = (sign * points <= sign * starts).any(axis=0), (sign * points >= sign * ends).all(axis=0)
+        clipped = np.clip(points, np.minimum(starts, ends), np.maximum(starts, ends))
+        logs = np.minimum(self._log_box_weight(clipped, upper) - math.log(self.mass), 0)
+        return np.where(np.isnan(points).any(axis=0), np.nan, np.where(is_empty, -np.inf, np.where(is_all, 0.0, logs)))
+
+    def _log_box_weight(self, points: Floats, upper: bool) -> Floats:
+        """The weight between each point and the box's lower (or upper) corner, by inclusion and exclusion."""
+        profiles = [kernel.survival if upper else kernel.cumulative for kernel in self.kernels]
+        ends = {j: self.domains[j].high if upper else self.domains[j].low for j in self.bounded}
+        ends = {j: end for j, end in ends.items() if math.isfinite(end)}
+        logs, signs = [], []
+        for chosen in itertools.chain.from_iterable(itertools.combinations(ends, k) for k in range(len(ends) + 1)):
+            corner = (points[:, :1] if len(chosen) == self.dimension else points).copy()
+            corner[list(chosen)] = np.array([ends[j] for j in chosen]).reshape(-1, 1)
+            for part, sums in zip(self.components, self.sums, strict=True):
+                logs.append(sums.logs(profiles, corner) + math.log(abs(part.coefficient)))
+                signs.append(math.copysign(1, part.coefficient) * (-1) ** len(chosen))
+        return log_sum(logs, signs)
+
+    def positive_part(self) -> Mixture:
+        positive = tuple(part for part in self.components if part.coefficient > 0)
+        return (
+            self if len(positive) == len(self.components) else replace(self, components=positive, known_mass=self.mass)
+        )
+
+
+def log_sum(logs: Sequence[Floats], signs: Sequence[float]) -> Floats:
+    """``log Σ sign exp(log)``, or -inf where the sum is not positive."""
+    if len(logs) == 1:
+        return logs[0]
+    top = np.maximum(np.max(np.broadcast_arrays(*logs), axis=0), -1e308)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.maximum(sum(sign * np.exp(log - top) for log, sign in zip(logs, signs, strict=True)), 0))

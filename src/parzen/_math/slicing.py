@@ -1,0 +1,88 @@
+"""Marginals and conditionals of a mixture, which are mixtures again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from parzen._math.mixture import Component, Mixture
+from parzen._math.sample import Floats, Sample
+
+
+def marginal(mixture: Mixture, kept: list[int]) -> Mixture:
+    """Integrate the other columns out."""
+    dropped = [j for j in mixture.bounded if j not in kept]
+    parts = []
+    for part in mixture.components:
+        sample = part.sample.select(kept)
+        if (reweighted := _reweighted(sample, mixture.inside_shares(part, dropped)) if dropped else sample) is not None:
+            parts.append(replace(part, sample=reweighted))
+    covariance = None if mixture.root is None else mixture.root[kept] @ mixture.root[kept].T
+    return _of_columns(mixture, kept, parts, covariance, mixture.known_mass)
+
+
+def conditional(mixture: Mixture, given: Mapping[int, float]) -> Mixture:
+    """The density of the other columns where these have the given values."""
+    kept = [j for j in range(mixture.dimension) if j not in given]
+    slices = [condition(mixture, part, given) for part in mixture.components]
+    top = max(log_weight for _, log_weight in slices)
+    values = np.zeros((mixture.dimension, 1))
+    values[:, 0] = [given.get(j, np.nan) for j in range(mixture.dimension)]
+    if top == -math.inf or mixture.is_outside(values)[0]:
+        raise ValueError("the density is zero at the given values, so there is nothing to condition on")
+    parts = [
+        Component(sample, part.factor, part.coefficient * math.exp(log_weight - top))
+        for part, (sample, log_weight) in zip(mixture.components, slices, strict=True)
+        if sample is not None and log_weight - top > -700
+    ]
+    covariance = None if mixture.root is None else _regression(mixture.root, kept, list(given))[1]
+    return _of_columns(mixture, kept, parts, covariance, None)
+
+
+def condition(mixture: Mixture, part: Component, given: Mapping[int, float]) -> tuple[Sample | None, float]:
+    """A component's other columns, weighted by its kernels at the given values over their largest, and its log."""
+    kept, known = [j for j in range(mixture.dimension) if j not in given], list(given)
+    gaps = np.array([given[j] - part.sample.columns[j] for j in known])
+    scales, sample = mixture.scales_of(part), part.sample.select(kept)
+    logs = np.full(sample.rows, -np.log(scales[known]).sum())
+    if mixture.root is None:
+        for j, gap in zip(known, gaps, strict=True):
+            factor, exponent = mixture.kernels[j].density.split(gap, scales[j])
+            with np.errstate(divide="ignore"):
+                logs += np.log(np.maximum(factor, 0)) + (0 if exponent is None else exponent)
+    else:
+        slopes, _, root = _regression(mixture.root, kept, known)
+        logs -= (np.linalg.solve(root * part.factor, gaps) ** 2).sum(axis=0) / 2
+        sample = sample.with_columns(sample.columns + slopes @ gaps)
+    top = float(logs.max())
+    return (None if top == -math.inf else _reweighted(sample, np.exp(logs - top))), top
+
+
+def _regression(root: Floats, kept: list[int], known: list[int]) -> tuple[Floats, Floats, Floats]:
+    """Within the kernel: the kept columns' slopes on the known ones, their covariance given those, and those's root."""
+    rows = root[known + kept]
+    joint, k = np.linalg.cholesky(rows @ rows.T), len(known)
+    return np.linalg.solve(joint[:k, :k].T, joint[k:, :k].T).T, joint[k:, k:] @ joint[k:, k:].T, joint[:k, :k]
+
+
+def _reweighted(sample: Sample, factors: Floats) -> Sample | None:
+    weights = factors if sample.weights is None else factors * sample.weights
+    live = weights > 1e-300
+    return Sample.of(sample.columns[:, live], weights[live], workers=sample.workers) if live.any() else None
+
+
+def _of_columns(
+    mixture: Mixture, kept: list[int], parts: list[Component], covariance: Floats | None, mass: float | None
+) -> Mixture:
+    return Mixture(
+        tuple(sorted(parts, key=lambda part: part.coefficient < 0)),
+        tuple(mixture.kernels[j] for j in kept),
+        mixture.scales[kept] if covariance is None else np.sqrt(covariance.diagonal()),
+        tuple(mixture.domains[j] for j in kept),
+        mixture.rtol,
+        None if covariance is None or len(kept) == 1 else np.linalg.cholesky(covariance),
+        mass,
+    )
