@@ -13,8 +13,8 @@ from parzen._math.sample import Floats
 
 _BINS = 16
 _LEAST_COUNT = 10  # Observations in the narrowest window.
-_PENALTY = 0.5  # Added to the half log of the count that each coefficient costs in log evidence.
-_MOST_LOG_RATIO = 2.0
+_PENALTY = 1.5  # Added to the half log of the count that each coefficient costs in log evidence.
+_MOST_LOG_RATIO = 3.0
 
 _CENTRES = (np.arange(_BINS) + 0.5) / _BINS
 # Each shape is a polynomial in the distance u, or the exponential of one. Columns: 1, u, u², u³, log u.

@@ -1,19 +1,22 @@
-"""The adaptive estimate of several columns: a bandwidth for each observation, wider where the data are sparse."""
+"""The adaptive estimate of several columns: a bandwidth for each row, wider where the data are sparse."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from parzen._math.adaptive.edges import image_ratio, window_slope
+from parzen._math.adaptive.edges import REACH, Copy, Images, mirror_ratio
 from parzen._math.adaptive.layer import Layer
+from parzen._math.engine import KernelSum
+from parzen._math.kernels import kernel_named
 from parzen._math.sample import Floats, Sample
 
 _PILOT = 2.5  # The pilot's bandwidth, as a multiple of the fixed one.
+_PILOT_TOLERANCE = 1e-6
 _POWER = 0.45  # Just under Abramson's 1/2, whose wide kernels bias the centre of a large sample.
 _ANCHOR_LEVEL, _ANCHOR_FACTOR = 0.75, 1.05  # At this quantile of the pilot, the bandwidth has this factor.
 _FIRST_RUNG, _LAST_RUNG = -1, 6  # A layer's variance is 2**rung times the fixed kernel's.
-_REACH = 3.5  # Standard deviations beyond which an image's kernel adds nothing that matters.
-_MOST_IMAGE_VALUES = 1 << 26
 
 
 def adapt_points(
@@ -21,53 +24,53 @@ def adapt_points(
 ) -> list[Layer]:
     """Layers for a sample of several columns. Their weights are in proportion only."""
     counts = np.ones(sample.rows) if sample.weights is None else sample.weights * (sample.effective_size / sample.total)
-    pilot_width = _PILOT * bandwidth
-    wrapped = _Images(sample.columns, counts, pilot_width[:, None] * np.ones(sample.rows))
+    widths = _PILOT * bandwidth
+    wrapped = Images(sample.columns, counts, np.broadcast_to(widths[:, None], sample.columns.shape))
     for column in np.flatnonzero(periodic):
-        period = high[column] - low[column]
-        values = sample.columns[column]
+        values, first, last = sample.columns[column], low[column], high[column]
         wrapped.add(
-            column, [(values + period, values - low[column], 1.0), (values - period, high[column] - values, 1.0)]
+            column, [(values + (last - first), values - first, 1.0), (values - (last - first), last - values, 1.0)]
         )
+    neighbours = KernelSum(
+        Sample.of(wrapped.centres, wrapped.weights, workers=sample.workers), widths, _PILOT_TOLERANCE
+    )
+    pilot = _counts_near(neighbours, sample.columns)
 
-    def window_sums(weights: Floats, at: Floats) -> Floats:
-        return _gaussian_sums(Sample.of(wrapped.centres, weights, workers=sample.workers), pilot_width, at)
-
-    pilot = window_sums(wrapped.weights, sample.columns)
-    mirrors: dict[int, list[tuple[Floats, Floats, Floats | float]]] = {}
-    for column in np.flatnonzero(~np.array(periodic)):
-        bounds = [bound for bound in (low[column], high[column]) if np.isfinite(bound)]
-        if not bounds:
-            continue
+    bounded = np.flatnonzero((np.isfinite(low) | np.isfinite(high)) & ~np.array(periodic))
+    for column in bounded:  # Make up for the part of the pilot's kernel that lies outside.
         from scipy.special import ndtr
 
-        values, width = sample.columns[column], pilot_width[column]
-        pilot /= ndtr((high[column] - values) / width) - ndtr((low[column] - values) / width)
-        for bound in bounds:
-            distance = np.abs(values - bound)
-            near = distance < _REACH * 2 ** (_LAST_RUNG / 2) * bandwidth[column]
-            feet = sample.columns[:, near]
-            feet[column] = bound
-            count = window_sums(wrapped.weights, feet) + 1e-9
-            moment = window_sums(wrapped.weights * (distance[wrapped.rows] / width + 1), feet)  # Weights stay positive.
-            ratio = np.zeros(sample.rows)
-            ratio[near] = image_ratio(*window_slope(moment / count - 1, count), distance[near] / width)
-            mirrors.setdefault(column, []).append((2 * bound - values, distance, ratio))
-
+        values = sample.columns[column]
+        pilot /= ndtr((high[column] - values) / widths[column]) - ndtr((low[column] - values) / widths[column])
     variances = _variances(pilot, counts)
-    images = _Images(sample.columns, counts, bandwidth[:, None] * np.sqrt(variances))
-    for column, copies in mirrors.items():
-        images.add(column, copies)
+
+    images = Images(sample.columns, counts, bandwidth[:, None] * np.sqrt(variances))
+    for column in bounded:
+        reach = REACH * bandwidth[column] * np.sqrt(variances)
+        bounds = filter(np.isfinite, (low[column], high[column]))
+        images.add(column, [_mirror(sample, neighbours, column, bound, reach) for bound in bounds])
     return _ladder(images.centres, images.weights, variances[images.rows])
 
 
-def _gaussian_sums(sample: Sample, bandwidth: Floats, at: Floats) -> Floats:
-    """Σ w·exp(−|x − centre|² / 2), in units of ``bandwidth``, at each column x of ``at``."""
-    out = np.zeros(at.shape[1])
-    for start in range(0, len(out), 64):
-        gaps = (at[:, start : start + 64, None] - sample.columns[:, None]) / bandwidth[:, None, None]
-        out[start : start + 64] = np.exp(-0.5 * (gaps * gaps).sum(axis=0)) @ sample.weights
-    return out
+def _counts_near(sums: KernelSum, at: Floats) -> Floats:
+    """Sums of the weights under Gaussian windows of height 1."""
+    dimension = len(at)
+    return sums.values([kernel_named("gaussian").density] * dimension, at, dimension / 2 * np.log(2 * np.pi))
+
+
+def _mirror(sample: Sample, neighbours: KernelSum, column: int, bound: float, reach: Floats) -> Copy:
+    """The images in one bound, each weighted by the slope of the density at the edge beside it."""
+    values, width, data = sample.columns[column], neighbours.scales[column], neighbours.sample
+    distance, ratio = np.abs(values - bound), np.zeros(sample.rows)
+    near = np.flatnonzero(distance < reach)
+    if len(near):
+        feet = sample.columns.take(near, axis=1)
+        feet[column] = bound
+        shifted = 1 + np.minimum(np.abs(data.columns[column] - bound) / width, 40)  # The 1 keeps weights positive.
+        moments = KernelSum(replace(data, weights=data.weights * shifted), neighbours.scales, _PILOT_TOLERANCE)
+        count = _counts_near(neighbours, feet) + 1e-30
+        ratio[near] = mirror_ratio(distance[near] / width, _counts_near(moments, feet) / count - 1, count)
+    return 2 * bound - values, distance, ratio
 
 
 def _variances(pilot: Floats, counts: Floats) -> Floats:
@@ -92,30 +95,3 @@ def _ladder(centres: Floats, weights: Floats, variances: Floats) -> list[Layer]:
         if len(members):
             layers.append(Layer(centres.take(members, axis=1), shares[members], 2 ** (rung / 2)))
     return layers
-
-
-class _Images:
-    """Observations, and those of their images outside the domain whose kernels, of (q, n) ``widths``, reach into it."""
-
-    def __init__(self, columns: Floats, weights: Floats, widths: Floats) -> None:
-        self.centres, self.weights, self.rows = columns, weights, np.arange(len(weights))
-        self._widths = widths
-        self._outside = np.zeros(len(weights))  # Squared distance from the domain, in widths.
-
-    def add(self, column: int, copies: list[tuple[Floats, Floats, Floats | float]]) -> None:
-        """Copy all the centres so far. A copy gives each row's new value, distance from the domain and weight ratio."""
-        parts = [(self.centres, self.weights, self.rows, self._outside)]
-        for values, distance, ratio in copies:
-            outside = self._outside + np.minimum(distance / self._widths[column], _REACH)[self.rows] ** 2
-            weights = self.weights * np.broadcast_to(ratio, values.shape)[self.rows]
-            chosen = np.flatnonzero((outside < _REACH**2) & (weights > 0))
-            images = sum(len(part[1]) for part in parts) + len(chosen) - len(values)
-            if images * len(self.centres) > max(_MOST_IMAGE_VALUES, 3 * self._widths.size):
-                raise ValueError(
-                    f"adaptive=True needs over {images:,} images of the {len(values):,} rows for this many bounded or "
-                    "periodic columns; give bounds or periods for fewer columns, or use adaptive=False"
-                )
-            centres = self.centres[:, chosen]
-            centres[column] = values[self.rows[chosen]]
-            parts.append((centres, weights[chosen], self.rows[chosen], outside[chosen]))
-        self.centres, self.weights, self.rows, self._outside = (np.hstack(field) for field in zip(*parts, strict=True))

@@ -128,7 +128,9 @@ def denoised(levels: list[Level], network: Network) -> list[Floats]:
     noise[:, core], loss, _ = noise_of(bands, activations(network, bands.features)[-1])
     gain[core] = 1 - loss.min(axis=0)
     rest = np.concatenate(kept[:-1]) - smooth(noise[0], EVEN[0]) - smooth(noise[1], EVEN[1])
-    rest *= ramp(smooth(gain, _FAR), *_FAINT)
+    present = np.minimum(np.concatenate([level.mass for level in levels[:-1]]), 1) * core  # Gains matter at the data.
+    rest *= ramp(smooth(gain * present, _FAR) / (smooth(present, _FAR) + 1e-9), *_FAINT)
+    rest *= ramp(smooth(core * 1.0, _NEAR), 0.8, 1)  # Near a core's end, some of the noise was not measured.
     return [*np.split(rest, np.cumsum([len(level.nodes) for level in levels[:-1]])[:-1]), kept[-1]]
 
 
