@@ -1,6 +1,7 @@
 """An open table: find columns by name, settle their formats, and convert their cells."""
 
 import difflib
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -134,16 +135,14 @@ class Table:
             values, unfit = frame.select(form.parse(cell)).to_series(), pl.Series([False])
         if form.kind == "number":
             codes = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
-            if codes or not abs(values.sum()) < float("inf"):
+            if codes or not math.isfinite(values.sum()):
                 values = (
                     values.to_frame().select(pl.when(cell.is_not_nan() & ~cell.is_in(codes)).then(cell)).to_series()
                 )
                 unfit = unfit | values.is_infinite()
         if unfit.any():
-            position = unfit.arg_true()[0]
-            raise ValueError(
-                _unfit_message(name, form, str(cells[position]).strip(), first_row + position, unfit.sum())
-            )
+            position, count = unfit.arg_true()[0], int(unfit.sum())
+            raise ValueError(_unfit_message(name, form, str(cells[position]).strip(), first_row + position, count))
         return values
 
     def _sample(self, name: str) -> tuple[pl.Series, list[Format]]:
@@ -246,7 +245,7 @@ def _stored_format(dtype: pl.DataType) -> Format:
     return _LABELS
 
 
-def _unfit_message(name: str, form: Format, cell: str, row: int, count: float) -> str:
+def _unfit_message(name: str, form: Format, cell: str, row: int, count: int) -> str:
     place = f"row {row}, column {quote.repr(name)}: {quote.repr(cell)}"
     if "\ufffd" in cell:
         return f"{place} has unreadable characters; {_NOT_UTF8}"

@@ -76,7 +76,7 @@ def _cells(book: fastexcel.ExcelReader, name: str, errors: list[tuple[int, int, 
         return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
     sheet = load("string")
-    columns = []
+    columns: list[pl.Series] = []
     for info, text, number in zip(sheet.selected_columns, sheet.to_polars(), load("float").to_polars(), strict=True):
         # Text cells that merely look like numbers keep their spelling, since their decimal mark is still open.
         stored = (number.is_finite() & ~text.str.contains(r"^(true|false)$|\.\d*0$|^0\d")).fill_null(False)

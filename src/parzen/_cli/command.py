@@ -1,0 +1,109 @@
+"""The command line: options and errors. Nothing heavy is imported until there is work, so that --help is instant."""
+
+import io
+import sys
+import warnings
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from parzen import ParzenWarning
+from parzen._cli.text import printable
+
+_EXAMPLES = """\b
+Examples:
+  parzen faithful.csv                    each numeric column
+  parzen faithful.csv eruptions waiting  their joint density
+  parzen iris.xlsx "petal length" --by species
+  parzen sales.csv price --at 10 --at 20 --json
+  seq 100 | parzen - -o curve.csv
+"""
+
+
+def _bandwidth(context: click.Context, option: click.Parameter, text: str) -> str | float | list[float]:
+    if text[:1].isalpha():
+        return text.lower()
+    widths = [click.FLOAT(part, option, context) for part in text.split(",")]
+    return widths if len(widths) > 1 else widths[0]
+
+
+def _separator(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    separator = text and {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise click.BadParameter(f"{text!r} is not one ASCII character, 'tab' or 'space'")
+    return separator
+
+
+def _encoding(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    try:
+        "a".encode(name or "utf-8")
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is unknown; common ones are utf-8, cp1252, cp1251 and shift_jis") from None
+    return name
+
+
+@click.command(no_args_is_help=True, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("file")
+@click.argument("columns", nargs=-1, metavar="[COLUMN]...")
+@click.option("--by", metavar="COLUMN", help="Estimate one density for each label in this column.")
+@click.option("--weights", metavar="COLUMN", help="Relative weight of each row.")
+@click.option("--counts", metavar="COLUMN", help="How many times each row was observed.")
+@click.option(
+    "--bandwidth",
+    default="auto",
+    metavar="H|RULE",
+    callback=_bandwidth,
+    help="The kernel's standard deviation in data units (H1,H2 for two columns), or a rule: "
+    "auto (the default), silverman, scott, nrd0, sj, dpi, isj, lscv, lcv, bcv.",
+)
+@click.option(
+    "--kernel",
+    default="gaussian",
+    metavar="NAME",
+    help="gaussian (the default), epanechnikov, uniform, triangular, biweight, triweight, tricube, cosine, laplace "
+    "or logistic.",
+)
+@click.option("--at", multiple=True, metavar="X", help="Report the density at X (X,Y for two columns). Repeatable.")
+@click.option("--json", "as_json", is_flag=True, help="Print only a JSON summary.")
+@click.option("-o", "--output", metavar="PATH", help="Write the curve to a .csv or .parquet file.")
+@click.option("--sheet", metavar="NAME", help="The workbook's sheet, by name or number.")
+@click.option("--separator", metavar="CHAR", callback=_separator, help="What separates cells: a character, or tab.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
+@click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
+@click.option("--encoding", metavar="NAME", callback=_encoding, help="Text encoding, if not Unicode, such as cp1252.")
+@click.option("--header-row", metavar="N", type=click.IntRange(0), help="The row of column names; 0 for none.")
+@click.option("--footer-rows", metavar="N", type=click.IntRange(0), help="How many rows at the end are not data.")
+@click.option("--missing", multiple=True, metavar="TEXT", help="Treat such cells as empty, such as -999. Repeatable.")
+@click.version_option(package_name="parzen")
+def command(**given: Any) -> None:
+    """Estimate the density of COLUMN in FILE, print its summary and draw it.
+
+    FILE is CSV, TSV, a list of numbers, Parquet, Excel, JSON Lines or .npy, compressed or not; - is standard input.
+    COLUMN is a name or a position from 1. Several give their joint density; none shows each numeric column.
+
+    A file's layout and formats are recognised. Where they are ambiguous, the error names the option to give.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from parzen._cli.estimates import Request
+        from parzen._cli.run import run
+        from parzen._cli.tables import Options
+
+        options = Options(**{field.name: given.pop(field.name) for field in fields(Options)})
+        with warnings.catch_warnings(action="default", category=ParzenWarning):
+            warnings.showwarning = lambda message, *_: click.echo(f"Warning: {printable(str(message))}", err=True)
+            run(Request(**given), options)
+    except (BrokenPipeError, KeyboardInterrupt):
+        raise  # Click ends quietly on these.
+    except BaseException as error:  # A panic inside polars is not an Exception.
+        raise click.ClickException(printable(_explain(error))) from None
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "there is not enough memory; name fewer columns"
+    return str(error) if isinstance(error, ValueError | OSError) else f"unexpected {type(error).__name__}: {error}"

@@ -1,0 +1,165 @@
+"""The command, as a user runs it."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import parzen
+from parzen._cli.command import command
+
+DATA = Path(__file__).parent / "data"
+FAITHFUL = DATA / "faithful.csv"
+ERUPTIONS = np.loadtxt(FAITHFUL, delimiter=",", skiprows=1)[:, 0]
+
+
+def run(*arguments, status=0, **options):
+    result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False, **options)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def summary(*arguments, **options):
+    return json.loads(run(*arguments, "--json", **options).stdout)
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+def heights(text):
+    """The height of the drawn curve at each character, in eighths."""
+    rows = [re.split("[│┤]", line)[1].ljust(100) for line in text.splitlines() if re.match(".{10}[│┤]", line)]
+    return np.array([[" ▁▂▃▄▅▆▇█".index(cell) for cell in row] for row in rows]).sum(axis=0)
+
+
+def test_prints_the_summary_and_draws_two_peaks():
+    text = run(FAITHFUL, " ERUPTIONS ").stdout
+    assert parzen.kde(pl.DataFrame({"eruptions": ERUPTIONS})).summary() in text
+    curve = heights(text)
+    assert np.count_nonzero(np.diff(curve > curve.max() / 2)) == 4
+    assert re.search(r" 2 .* 3 .* 4 .* 5", text)
+
+
+def test_an_outlier_does_not_squeeze_the_curve():
+    values = np.r_[np.random.default_rng(0).normal(size=200), 1e5]
+    text = run("-", "--bandwidth", 0.3, input="\n".join(map(str, values))).stdout
+    assert np.count_nonzero(heights(text)) > 45
+    assert "0.6% of the density lies beyond" in text
+
+
+def test_json_matches_the_library():
+    f = parzen.kde(ERUPTIONS, bandwidth="silverman", kernel="epanechnikov")
+    found = summary(FAITHFUL, "eruptions", "--bandwidth", "silverman", "--kernel", "epanechnikov", "--at", 2)
+    assert (found["n"], found["dropped"], found["bandwidth"]) == (272, 0, pytest.approx(f.bandwidth))
+    assert found["at"] == [{"x": 2, "density": pytest.approx(f.pdf(2.0)), "cdf": pytest.approx(f.cdf(2.0))}]
+
+
+def test_no_column_shows_each_numeric_one_with_its_own_dropped_count():
+    result = run("-", "--json", "--bandwidth", "scott", input="a,s,b,c\n1,p,5,1\n2,q,,1\n4,r,7,1\n")
+    found = json.loads(result.stdout)["estimates"]
+    assert [(e["columns"], e["n"], e["dropped"]) for e in found] == [(["a"], 3, 0), (["b"], 2, 1)]
+    assert "'c' is left out" in result.stderr
+
+
+def test_two_columns_are_joint():
+    found = summary(FAITHFUL, "eruptions", "waiting", "--bandwidth", "0.3,5", "--at", "2,55")
+    z = (np.loadtxt(FAITHFUL, delimiter=",", skiprows=1) - [2, 55]) / [0.3, 5]
+    assert found["at"][0]["density"] == pytest.approx(np.exp(-0.5 * (z**2).sum(axis=1)).mean() / (3 * np.pi))
+    assert "▓█" in run(FAITHFUL, "eruptions", "waiting", "--bandwidth", "0.3,5").stdout
+
+
+def test_groups():
+    found = summary(DATA / "iris.csv", "petal_length", "--by", "species")["estimates"]
+    assert [(e["group"], e["n"]) for e in found] == [("setosa", 50), ("versicolor", 50), ("virginica", 50)]
+
+
+@pytest.mark.parametrize("option", ["--weights", "--counts"])
+def test_weighting(option):
+    found = summary("-", "x", option, "w", "--bandwidth", 1, "--at", 0, input="x,w\n0,3\n50,1\n7,\n")
+    assert (found["dropped"], found["at"][0]["density"]) == (1, pytest.approx(0.75 / np.sqrt(2 * np.pi)))
+
+
+def test_dates_count_in_days(tmp_path):
+    arguments = ("-", "--bandwidth", 10, "--at", "2024-03-11", "-o", tmp_path / "curve.parquet")
+    text = run(*arguments, input="day\n2024-03-01\n2024-03-21\n").stdout
+    assert "density 0.0241971, cdf 0.5" in text
+    assert re.search(r"┬.*\n.*2024-03", text)
+    curve = pl.read_parquet(tmp_path / "curve.parquet")
+    assert str(curve["day"].mean().date()) in ("2024-03-10", "2024-03-11")
+
+
+def test_written_curve_is_the_estimate(tmp_path):
+    run(FAITHFUL, "eruptions", "--bandwidth", 0.2, "-o", tmp_path / "curve.csv")
+    x, density = pl.read_csv(tmp_path / "curve.csv").to_numpy().T
+    assert density == pytest.approx(parzen.kde(ERUPTIONS, bandwidth=0.2).pdf(x), abs=2e-6)
+    assert [path.name for path in tmp_path.iterdir()] == ["curve.csv"]
+
+
+def test_labels_stay_text(tmp_path):
+    table = "=x,g\n1,=1+1\n2,=1+1\n3,\x1b[2Jb\n5,\x1b[2Jb\n"
+    text = run("-", "=x", "--by", "g", "--bandwidth", 1, "-o", tmp_path / "c.csv", input=table, color=True).stdout
+    assert "\x1b[2J" not in text
+    assert r"g = \x1b[2Jb" in text
+    curve = pl.read_csv(tmp_path / "c.csv")
+    assert curve.columns == ["g", "'=x", "density"]
+    assert "'=1+1" in curve["g"]
+
+
+def test_the_input_and_old_output_survive(tmp_path, monkeypatch):
+    (table := tmp_path / "t.csv").write_text("x\n1\n2\n4\n")
+    (link := tmp_path / "link.csv").hardlink_to(table)
+    assert "is the input" in run(table, "-o", link, status=1).stderr
+
+    def fill_the_disk(frame, path):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(pl.DataFrame, "write_csv", fill_the_disk)
+    assert "No space" in run(FAITHFUL, "eruptions", "-o", table, status=1).stderr
+    assert table.read_text() == "x\n1\n2\n4\n"
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([DATA / "absent.csv"], "absent.csv: No such file"),
+        ([FAITHFUL, "eruption"], "nearest: 'eruptions'"),
+        ([DATA / "iris.csv", "species"], "--by"),
+        ([DATA / "iris.csv", "1", "--weights", "species"], "--weights needs numbers"),
+        ([FAITHFUL, "1", "--by", "1"], "named twice"),
+        ([FAITHFUL, "waiting", "--by", "eruptions"], "limit is 100"),
+        ([FAITHFUL, "1", "--bandwidth", "-1"], "bandwidth"),
+        ([FAITHFUL, "1", "--kernel", "round"], "round"),
+        ([FAITHFUL, "1", "--at", "noon"], "--at 'noon'"),
+        ([FAITHFUL, "1", "-o", "curve.doc"], "must end in"),
+    ],
+)
+def test_errors_are_one_message(arguments, message):
+    result = run(*arguments, status=1)
+    assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unused"),
+    [(["--help"], {"polars", "scipy"}), ([str(FAITHFUL), "eruptions"], {"fastexcel", "matplotlib"})],
+)
+def test_heavy_packages_stay_unloaded(arguments, unused):
+    call = f"command({arguments}, standalone_mode=False)"
+    result = python(f"import sys; from parzen._cli.command import command; {call}; print(*sys.modules)")
+    assert result.returncode == 0
+    assert not set(result.stdout.splitlines()[-1].split()) & {"pandas", "pyarrow", "numba", *unused}
+
+
+def test_says_what_to_install():
+    result = python("import sys; sys.modules['polars'] = None; from parzen._cli import main; main()")
+    assert result.returncode == 1
+    assert "pip install 'parzen[cli]'" in result.stderr
