@@ -1,5 +1,7 @@
 """The `parzen` command."""
 
+import atexit
+import gc
 import sys
 from importlib.util import find_spec
 
@@ -10,6 +12,9 @@ def main() -> None:
     """Run the command, or say what to install first."""
     if absent := [package for package in _EXTRA if find_spec(package) is None]:
         sys.exit(f"Error: the parzen command needs {', '.join(absent)}. Install with: pip install 'parzen[cli]'")
+    # Most of a short run is imports, whose objects are not worth searching for garbage, during the run or at its end.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from parzen._cli.command import command
 
     command(prog_name="parzen")

@@ -75,7 +75,7 @@ def _check_kind(role: str, column: Column) -> None:
         return
     if (example := column.values.drop_nulls().first()) is None:
         raise ValueError(f"column {column.name!r} is empty")
-    advice = "to compare its groups, give it to --by" if role == "COLUMN" else f"--{role} needs numbers"
+    advice = "give it to --by, or see --decimal and --date-format" if role == "COLUMN" else f"--{role} needs numbers"
     raise ValueError(f"column {column.name!r} holds {column.kind}s, such as {str(example)[:60]!r}; {advice}")
 
 
@@ -104,7 +104,12 @@ def _fit_panel(columns: list[Column], helpers: dict[str, Column], request: Reque
 def _fit(data: pl.DataFrame, weighting: dict[str, pl.Series], request: Request) -> parzen.KDE:
     arrays: dict[str, Any] = {role: values.to_numpy() for role, values in weighting.items()}
     try:
-        return parzen.kde(data, bandwidth=request.bandwidth, kernel=request.kernel, **arrays)
+        return parzen.kde(
+            {values.name: values.to_numpy() for values in data},
+            bandwidth=request.bandwidth,
+            kernel=request.kernel,
+            **arrays,
+        )
     except ValueError:
         for values in data if isinstance(request.bandwidth, str) else []:
             if values.min() == values.max():

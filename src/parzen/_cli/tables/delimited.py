@@ -47,7 +47,10 @@ def _read_regular(path: Path, text: str, separator: str, options: Options) -> So
     tail = head[-TAIL_ROWS:] if next(reader, None) is None and _is_small(path) else _tail(path, separator)
     footer, footer_notes = find_footer(head, tail, options)
     keys = [key(i) for i in range(len(layout.names))]
-    seen_missing = {cell for row in head for cell in row if cell.lower() in MISSING}
+    # The parser takes one spelling of "missing" for each column; any other sends the file down the slower path.
+    spellings = {
+        name: cell for row in head for name, cell in zip(keys, row, strict=False) if cell and cell.lower() in MISSING
+    }
 
     def scan_all(types: Mapping[str, pl.DataType]) -> pl.LazyFrame:
         return pl.scan_csv(
@@ -56,7 +59,7 @@ def _read_regular(path: Path, text: str, separator: str, options: Options) -> So
             separator=separator,
             skip_lines=numbered[layout.start - 1][1] if layout.start else 0,
             schema={name: types.get(name, pl.String()) for name in [*keys, OVERFLOW]},
-            null_values={name: spelling for name in types for spelling in seen_missing - {""}} or None,
+            null_values={name: spellings.get(name, "NA") for name in types} or None,
             encoding="utf8-lossy",
             missing_columns="insert",
             extra_columns="ignore",

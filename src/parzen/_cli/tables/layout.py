@@ -94,10 +94,10 @@ def find_footer(head: Rows, tail: Rows, options: Options) -> tuple[int, list[str
 
 
 def _find_header(rows: Rows, value_columns: list[int], usual_count: int, options: Options) -> int | None:
-    """Choose the fullest row of words above the data; of equals, the last that is not a row of units."""
+    """Choose the fullest row of words above the data; of equals, the last that starts a block."""
     if not value_columns:
         return next(i for i, row in enumerate(rows) if _count(row) >= usual_count)
-    ranks: dict[int, tuple[bool, int, bool, int]] = {}
+    ranks: dict[int, tuple[int, bool, int]] = {}
     for i, row in enumerate(rows):
         values, words = _split(row, value_columns, options)
         has_header = any(_count(rows[j]) >= usual_count or (j == i - 1 and _count(rows[j]) > 2) for j in ranks)
@@ -106,13 +106,10 @@ def _find_header(rows: Rows, value_columns: list[int], usual_count: int, options
         elif values and (has_header or (not words and _count(row) >= usual_count and not row[0].endswith(":"))):
             break
         if words:
-            units = i - 1 in ranks and _count(rows[i - 1]) >= _count(row) and _are_units(words)
-            ranks[i] = (
-                not units,
-                len(set(row) - {""}),
-                not (i - 1 in ranks and re.search(r"\s\d|^[<>~]", words[0])),
-                i,
-            )
+            # Words right under as many names are units or a spoilt first row, unless those names are a remark.
+            names, above = len(set(row) - {""}), rows[i - 1]
+            is_under = i - 1 in ranks and ranks[i - 1][0] >= names and not re.search("^#|^sep=|:$", above[0])
+            ranks[i] = (names, not is_under, i)
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
@@ -120,19 +117,13 @@ def _split(row: Sequence[str], value_columns: list[int], options: Options) -> tu
     """Return the values and the words that a row has in the columns of values."""
     cells = [row[i] for i in value_columns if i < len(row)]
     cells = [cell for cell in cells if cell.lower() not in MISSING and cell not in options.missing]
-    is_data = [is_value(cell) or bool(re.fullmatch(r"#[A-Z/0]+[!?]|[-+]?(?i:inf|infinity)", cell)) for cell in cells]
-    return [c for c, data in zip(cells, is_data, strict=True) if data], [
-        c for c, data in zip(cells, is_data, strict=True) if not data
-    ]
+    values = [cell for cell in cells if is_value(cell) or re.fullmatch(r"#[A-Z/0]+[!?]|[-+]?(?i:inf|infinity)", cell)]
+    return values, [cell for cell in cells if cell not in values]
 
 
 def _is_units(row: Sequence[str], value_columns: list[int], options: Options) -> bool:
     values, words = _split(row, value_columns, options)
-    return bool(words) and not values and _are_units(words)
-
-
-def _are_units(words: list[str]) -> bool:
-    return 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words)
+    return bool(words) and not values and 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words)
 
 
 def _is_numbered(values: list[str]) -> bool:
