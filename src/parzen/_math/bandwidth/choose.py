@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
-from parzen._math.bandwidth.categories import CATEGORY_KERNELS, Categorical
-from parzen._math.bandwidth.cross_validation import CrossValidation
-from parzen._math.bandwidth.many_columns import TableSelector, subsample_note
+from parzen._math.bandwidth.cross_validation import cross_validate
+from parzen._math.bandwidth.many_columns import MOST_JOINT_COLUMNS, TableSelector, subsample_note
 from parzen._math.bandwidth.matrices import correlation
 from parzen._math.bandwidth.one_column import ColumnSelector
 from parzen._math.bandwidth.plug_in import ROUGHNESS
-from parzen._math.bandwidth.selection import RULES, TITLES, Selection, sentence
+from parzen._math.bandwidth.selection import RULES, TITLES, WAY_OUT, Selection, sentence
 from parzen._math.bandwidth.thumb import THUMB_RULES, rule_of_thumb
+from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
 from parzen._math.kernels import Kernel
 from parzen._math.sample import Floats, Sample
@@ -24,6 +23,7 @@ from parzen._math.sample import Floats, Sample
 CURVE_RULES = ("sj", "isj", "lscv", "lcv", "bcv")
 _ONE_COLUMN_RULES = ("sj", "isj", "bcv")
 _CROSS_VALIDATION = ("lscv", "lcv")
+_MOST_FULL_COLUMNS = 50
 _WHOLE_LINE = Domain()
 _GIVE_A_NUMBER = "give a bandwidth as a number"
 
@@ -31,7 +31,7 @@ _GIVE_A_NUMBER = "give a bandwidth as a number"
 def select(
     sample: Sample,
     rule: str,
-    kernels: Sequence[Kernel | Categorical],
+    kernels: Sequence[Kernel | CategoryKernel],
     full: bool,
     names: tuple[str, ...],
     domains: tuple[Domain, ...] | None = None,
@@ -39,22 +39,19 @@ def select(
     """Choose the bandwidth of ``sample`` by one of ``RULES``, or raise a ValueError that says why it cannot be done.
 
     ``names`` label the columns in messages. A column whose kernel is for categories holds their codes, and its entry
-    of the bandwidth is a smoothing weight. Bounded ``domains`` are taken to reflect, except by a ``full`` matrix.
+    of the bandwidth is a smoothing weight. Bounded ``domains`` are taken to reflect. ``full`` is for
+    Gaussian kernels on whole lines.
     """
     if rule not in RULES:
         raise ValueError(f"bandwidth={rule!r} is not a known rule; give a number or one of {', '.join(RULES)}")
     domains = domains or (_WHOLE_LINE,) * sample.dimension
     full = full and sample.dimension > 1
-    is_category = [kernel.name in CATEGORY_KERNELS for kernel in kernels]
-    if full and (any(is_category) or any(domain.periodic for domain in domains)):
-        raise ValueError(
-            'covariance="full" has no meaning for categorical or periodic columns; use covariance="diagonal"'
-        )
-    if any(is_category):
+    continuous = [kernel for kernel in kernels if isinstance(kernel, Kernel)]
+    if len(continuous) < len(kernels):
         return _select_mixed(sample, rule, kernels, names, domains)
     _check_spread(sample, names)
     chosen = _select_gaussian(sample, rule, full, names, domains)
-    factor = _kernel_factor(cast("Sequence[Kernel]", kernels), rule)
+    factor = _kernel_factor(continuous, rule)
     return chosen if factor == 1 else replace(chosen, bandwidth=chosen.bandwidth * factor)
 
 
@@ -83,6 +80,10 @@ def _select_gaussian(
         return ColumnSelector(sample, names[0], domains[0]).select(rule)
     if rule in _ONE_COLUMN_RULES:
         raise ValueError(f"bandwidth={rule!r} is for one column, not {sample.dimension}; use auto, dpi, lscv or lcv")
+    most = _MOST_FULL_COLUMNS if full and rule != "dpi" else MOST_JOINT_COLUMNS
+    if sample.dimension > most and rule != "auto" and (full or rule != "lcv"):
+        matrix = " for a full matrix" if full else ""
+        raise ValueError(f"bandwidth={rule!r} takes at most {most} columns{matrix}, not {sample.dimension}; {WAY_OUT}")
     selector = TableSelector(sample, names, domains, full)
     return selector.cross_validate(rule, sample, ())[0] if rule in _CROSS_VALIDATION else selector.plug_in(rule)
 
@@ -90,17 +91,15 @@ def _select_gaussian(
 def _select_mixed(
     sample: Sample,
     rule: str,
-    kernels: Sequence[Kernel | Categorical],
+    kernels: Sequence[Kernel | CategoryKernel],
     names: tuple[str, ...],
     domains: tuple[Domain, ...],
 ) -> Selection:
     """Cross-validation searches all columns at once. Other rules fix the continuous ones, and ``lcv`` does the rest."""
-    numeric = [j for j, kernel in enumerate(kernels) if kernel.name not in CATEGORY_KERNELS]
+    numeric = [j for j, kernel in enumerate(kernels) if isinstance(kernel, Kernel)]
     categorical = [j for j in range(len(kernels)) if j not in numeric]
-    table, category_kernels = (
-        sample.select(numeric + categorical),
-        [cast("Categorical", kernels[j]) for j in categorical],
-    )
+    category_kernels = [kernel for kernel in kernels if isinstance(kernel, CategoryKernel)]
+    table = sample.select(numeric + categorical)
     part, names, domains = sample.select(numeric), tuple(names[j] for j in numeric), tuple(domains[j] for j in numeric)
     _check_spread(part, names)
     if numeric and rule in _CROSS_VALIDATION:
@@ -108,18 +107,18 @@ def _select_mixed(
     else:
         chosen = _select_gaussian(part, rule, False, names, domains) if numeric else Selection(np.empty(0), rule, "")
         h, score = chosen.bandwidth, "lscv" if rule == "lscv" else "lcv"
-        optimum = CrossValidation(table, np.diag(h), domains, category_kernels).minimise(score, False, h, h)
+        optimum = cross_validate(table, score, np.diag(h), h, h, False, domains, category_kernels)
         note = f"{TITLES[score]} for the categories' smoothing weights"
         reason = sentence(chosen.reason[:-1], note.lower() if numeric else note, subsample_note(optimum, table))
         chosen, smoothing = replace(chosen, reason=reason), optimum.smoothing
     bandwidth = np.empty(len(kernels))
-    bandwidth[numeric] = chosen.bandwidth * _kernel_factor([cast("Kernel", kernels[j]) for j in numeric], rule)
+    bandwidth[numeric] = chosen.bandwidth * _kernel_factor([k for k in kernels if isinstance(k, Kernel)], rule)
     bandwidth[categorical] = smoothing
     return replace(chosen, bandwidth=bandwidth)
 
 
 def _kernel_factor(kernels: Sequence[Kernel], rule: str) -> float:
-    """What turns Gaussian bandwidths into those with the same balance of bias and variance; ``scott`` and ``nrd0`` ignore it."""
+    """What turns Gaussian bandwidths into those with the same balance of bias and variance."""
     if rule in ("scott", "nrd0"):
         return 1.0
     return float(math.prod(kernel.unit_roughness / ROUGHNESS for kernel in kernels) ** (1 / (len(kernels) + 4)))

@@ -30,6 +30,7 @@ class Column:
     values, weights : sorted, with weights that sum to 1
     width : the width of the cells; 0 when ``values`` are the distinct values themselves
     size : the effective size
+    widest : the end of every search: a quarter of a closed domain, or twice the range
     ties : what its tied values mean, in the data's units
     is_mirrored : the density is reflected at 0, and if ``is_closed`` also at ±1/2
     is_closed : the values, with their mirror images if any, lie on a circle of length 1
@@ -44,6 +45,7 @@ class Column:
         self.is_closed = domain.periodic or len(bounds) == 2
         self.unit = (domain.high - domain.low) * (1 + self.is_mirrored) if self.is_closed else span * _OFF_LATTICE
         self._edge = domain.low if domain.periodic else bounds[0] if bounds else None
+        self.widest = (0.125 if self.is_mirrored else 0.25) if self.is_closed else 2.0
         self.ties = Ties()
         if sample.rows > _SORTED_ROWS and not sample.is_counts:
             self._start_condensed(sample)
@@ -133,12 +135,12 @@ class Column:
     def std(self) -> float:
         """The standard deviation; on a circle, that of the wrapped normal with the same mean resultant."""
         values, weights = self.values, self.weights
+        size = max(self.size, 2.0)
         if self.is_closed and not self.is_mirrored:
             phases = 2 * math.pi * values
             phases -= math.atan2(weights @ np.sin(phases), weights @ np.cos(phases))
             shortfall = min(2 * float(weights @ np.sin(phases / 2) ** 2), 0.8)  # At 0.8 it equals a uniform's.
-            return math.sqrt(-2 * math.log1p(-shortfall)) / (2 * math.pi)
-        size = max(self.size, 2.0)
+            return math.sqrt(-2 * math.log1p(-shortfall) * size / (size - 1)) / (2 * math.pi)
         return math.sqrt(float(weights @ (values - weights @ values) ** 2) * size / (size - 1))
 
     def robust_std(self) -> float:

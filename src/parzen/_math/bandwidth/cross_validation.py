@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from parzen._math.bandwidth.categories import Categorical, largest_weight
-from parzen._math.bandwidth.joint_scores import JointScores, Score
+from parzen._math.bandwidth.categories import largest_weight
+from parzen._math.bandwidth.joint_scores import JointScores
 from parzen._math.bandwidth.subsample import representative
+from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
 
@@ -17,6 +18,7 @@ MOST_ROWS = 4000
 _LEAST_WEIGHT = 1e-10  # Reported as zero.
 _FIRST_STEP = 0.25  # The optimiser's first step has length 1; a long one could jump into a pit made by ties.
 _MOST_STEPS = 300
+_VAST_GAP = 1e4  # Bandwidths.
 
 
 @dataclass(frozen=True)
@@ -31,73 +33,90 @@ class Optimum:
     converged: bool
 
 
-class CrossValidation:
-    """The search for a sample whose first columns are continuous, one for each domain, and the rest categorical.
+def cross_validate(
+    sample: Sample,
+    rule: str,
+    start: Floats,
+    floors: Floats,
+    ceilings: Floats,
+    full: bool,
+    domains: Sequence[Domain],
+    kernels: Sequence[CategoryKernel],
+) -> Optimum:
+    """Search from ``start``, a lower triangular root whose diagonal is kept between ``floors`` and ``ceilings``.
 
-    Past ``MOST_ROWS`` distinct rows it runs on a subsample, and the result is scaled to the full size at the asymptotic
-    rates: n^(-1/(q+4)) for bandwidths, and its square for smoothing weights (1/n if no column is continuous).
+    The sample's first columns are continuous, one for each domain, and the rest are those of the ``kernels``. Past
+    ``MOST_ROWS`` distinct rows the search runs on a subsample, and the result is scaled to the full size at the
+    asymptotic rates: n^(-1/(q+4)) for bandwidths, and its square for smoothing weights (1/n if q = 0).
     """
+    from scipy.optimize import minimize
 
-    def __init__(
-        self, sample: Sample, start: Floats, domains: Sequence[Domain], kernels: Sequence[Categorical]
-    ) -> None:
-        q = len(start)
-        spreads = np.sqrt(np.einsum("ij,ij->i", start, start))
-        subsample = representative(sample, np.append(spreads, np.ones(len(kernels))), MOST_ROWS)
-        share = min(subsample.effective_size / sample.effective_size, 1.0)
-        self._shrink, self._weight_shrink = share ** (1 / (q + 4)), share ** (2 / (q + 4) if q else 1)
-        self.start, self.kernels, self.rows = start / self._shrink, kernels, round(subsample.effective_size)
-        centre = np.median(subsample.columns[:q], axis=1)
-        columns = subsample.columns.copy()
-        columns[:q] = np.linalg.solve(self.start / spreads[:, None], (columns[:q] - centre[:, None]) / spreads[:, None])
-        scaled = [
-            Domain((domain.low - middle) / scale, (domain.high - middle) / scale, domain.periodic)
-            for domain, middle, scale in zip(domains, centre, self.start.diagonal(), strict=True)
-        ]
-        self.scores = JointScores(
-            Sample.of(columns, subsample.weights, subsample.is_counts, sample.workers), scaled, kernels
-        )
+    q, tops = len(start), np.array([largest_weight(kernel) for kernel in kernels])
+    subsample = representative(sample, np.append(np.abs(start).sum(axis=1), np.ones(len(kernels))), MOST_ROWS)
+    share = min(subsample.effective_size / sample.effective_size, 1.0)
+    follows_outliers = rule == "lcv" and bool((floors < ceilings).any())
+    whitened, domains = _whitened(subsample, start / share ** (1 / (q + 4)), domains, follows_outliers)
+    scores = JointScores(replace(whitened, workers=sample.workers), domains, kernels)
+    score_at = scores.likelihood if rule == "lcv" else scores.least_squares
+    unit = -1.0 if rule == "lcv" else 0.0
 
-    def minimise(self, rule: str, full: bool, floors: Floats, ceilings: Floats) -> Optimum:
-        """Search from the start. The diagonal of the root, which is lower triangular, stays within the given ends."""
-        from scipy.optimize import minimize
+    # A point holds the logs of the diagonal's factors, the smoothing weights, and the whitening's upper triangle.
+    upper = np.triu_indices(q if full else 0, 1)
+    free = np.full(len(upper[0]), np.inf)
+    lows = np.concatenate([np.log(floors / start.diagonal()), np.full(len(tops), _LEAST_WEIGHT), -free])
+    highs = np.concatenate([np.log(ceilings / start.diagonal()), np.maximum(tops, _LEAST_WEIGHT), free])
+    first = np.clip(np.concatenate([np.zeros(q), tops / 4, np.zeros(len(free))]), lows, highs)
 
-        q, reference = len(self.start), self.start.diagonal() * self._shrink
-        upper = np.triu_indices(q if full else 0, 1)
-        tops = np.array([largest_weight(kernel) for kernel in self.kernels])
-        free = np.full(len(upper[0]), np.inf)
-        lows = np.concatenate([np.log(floors / reference), np.full(len(tops), _LEAST_WEIGHT), -free])
-        highs = np.concatenate([np.log(ceilings / reference), np.maximum(tops, _LEAST_WEIGHT), free])
-        unit = 1.0 if rule == "lcv" else 0.0
+    def unpack(point: Floats) -> tuple[Floats, Floats]:
+        whitening = np.diag(np.exp(-point[:q]))
+        whitening[upper] = point[q + len(tops) :]
+        return whitening, point[q : q + len(tops)]
 
-        def unpack(point: Floats) -> tuple[Floats, Floats]:
-            whitening = np.diag(np.exp(-point[:q]))
-            whitening[upper] = point[q + len(tops) :]
-            return whitening, point[q : q + len(tops)]
+    def loss(steps: Floats) -> tuple[float, Floats]:
+        nonlocal unit
+        whitening, smoothing = unpack(steps * _FIRST_STEP)
+        score = score_at(whitening, smoothing)
+        unit = unit or abs(score.value)
+        slope = np.linalg.solve(whitening.T, score.stretch)
+        gradient = np.concatenate([-slope.diagonal() * whitening.diagonal(), score.smoothing, slope[upper]])
+        return score.value / (unit * _FIRST_STEP**2), gradient / (unit * _FIRST_STEP)
 
-        def loss(steps: Floats) -> tuple[float, Floats]:
-            nonlocal unit
-            whitening, smoothing = unpack(steps * _FIRST_STEP)
-            score: Score = (self.scores.likelihood if rule == "lcv" else self.scores.least_squares)(
-                whitening, smoothing
-            )
-            unit = unit or abs(score.value)
-            slope = np.linalg.solve(whitening.T, score.stretch)
-            gradient = np.concatenate([-slope.diagonal() * whitening.diagonal(), score.smoothing, slope[upper]])
-            factor = (-1 if rule == "lcv" else 1) / (unit * _FIRST_STEP**2)
-            return score.value * factor, gradient * (factor * _FIRST_STEP)
+    bounds = np.column_stack([lows, highs]) / _FIRST_STEP
+    options = {"gtol": 1e-4, "ftol": 1e-12, "maxiter": _MOST_STEPS, "maxcor": 20}
+    found = minimize(loss, first / _FIRST_STEP, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    point = found.x * _FIRST_STEP
+    whitening, smoothing = unpack(point)
+    shrunk = smoothing * share ** (2 / (q + 4) if q else 1) * (smoothing > 2 * _LEAST_WEIGHT)
+    return Optimum(
+        start @ np.linalg.inv(whitening).T,
+        np.where(smoothing >= tops, tops, shrunk),
+        round(subsample.effective_size),
+        (point <= lows)[:q],
+        (point >= highs)[:q],
+        found.get("status") != 1,
+    )
 
-        first = np.clip(np.concatenate([np.zeros(q), tops / 4, np.zeros(len(free))]), lows, highs)
-        found = minimize(
-            loss,
-            first / _FIRST_STEP,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.column_stack([lows, highs]) / _FIRST_STEP,
-            options={"gtol": 1e-4, "ftol": 1e-12, "maxiter": _MOST_STEPS, "maxcor": 20},
-        )
-        point = found.x * _FIRST_STEP
-        whitening, smoothing = unpack(point)
-        smoothing = np.where(smoothing >= tops, tops, smoothing * self._weight_shrink * (smoothing > 2 * _LEAST_WEIGHT))
-        root = self.start @ np.linalg.inv(whitening).T * self._shrink
-        return Optimum(root, smoothing, self.rows, (point <= lows)[:q], (point >= highs)[:q], found.nit < _MOST_STEPS)
+
+def _whitened(
+    sample: Sample, root: Floats, domains: Sequence[Domain], follows_outliers: bool
+) -> tuple[Sample, list[Domain]]:
+    """The continuous columns and their domains, centred, in units of the starting bandwidths.
+
+    Vast gaps are shortened, as they would cost the inner products their digits; but not beside a lone row if the
+    score ``follows_outliers``.
+    """
+    q, columns, scales = len(root), sample.columns.copy(), root.diagonal()
+    centre = np.median(columns[:q], axis=1)
+    columns[:q] = np.linalg.solve(root / scales[:, None], (columns[:q] - centre[:, None]) / scales[:, None])
+    for column, domain in zip(columns, domains, strict=False):
+        order = np.argsort(column)
+        gaps = np.diff(column[order])
+        is_vast = np.concatenate([[True], gaps > _VAST_GAP, [True]])
+        is_shortened = is_vast[1:-1] & ~((is_vast[:-2] | is_vast[2:]) & follows_outliers)
+        if is_shortened.any() and domain.is_whole_line:
+            gaps, middle = np.where(is_shortened, _VAST_GAP, gaps), len(gaps) // 2
+            column[order] = np.concatenate([-np.cumsum(gaps[:middle][::-1])[::-1], [0.0], np.cumsum(gaps[middle:])])
+    return sample.with_columns(columns), [
+        Domain((domain.low - middle) / scale, (domain.high - middle) / scale, domain.periodic)
+        for domain, middle, scale in zip(domains, centre, scales, strict=True)
+    ]

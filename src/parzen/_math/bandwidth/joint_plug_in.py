@@ -18,12 +18,15 @@ _SWEEPS = 5
 _POWER = 0.35
 
 
-def plug_in_root(sample: Sample, full: bool, stages: int) -> Floats:
+def plug_in_root(sample: Sample, full: bool, automatic: bool) -> Floats:
     """A square root A of the bandwidth matrix AAᵀ, for a sample that has been scaled to about unit spread.
 
-    Where the kernel is the identity, the gradient of the asymptotic error vanishes when M = ∫Δf ∇²f is a multiple of the
-    identity. Each sweep estimates M and reshapes the kernel by a power of it. The pilot has the kernel's shape, and a
-    size that comes from ``stages`` steps down from a normal reference (Wand and Jones 1994).
+    Where the kernel is the identity, the gradient of the asymptotic error vanishes when M = ∫Δf ∇²f is a multiple of
+    it. Each sweep estimates M and reshapes the kernel by a power of M. The pilot has the kernel's shape, and a
+    size that comes from two steps down from a normal reference (Wand and Jones 1994).
+
+    The asymptotic error asks for too narrow a kernel in many columns. ``automatic`` takes a third step, and lets
+    least-squares cross-validation widen the kernel as far as the bandwidth of least exact error for normal data.
     """
     q = sample.dimension
     binned = q in _BINNING and sample.rows > _BINNING[q][0]
@@ -31,7 +34,7 @@ def plug_in_root(sample: Sample, full: bool, stages: int) -> Floats:
     root = np.eye(q)
     for sweep in range(_SWEEPS):
         squares = np.einsum("ik,ik->k", differences, differences)
-        pilot = _pilot(squares, weights, n, q, stages)
+        pilot = _pilot(squares, weights, n, q, 3 if automatic else 2)
         radii = np.minimum(squares / pilot**2, 1000.0)
         terms = weights * np.exp(-0.5 * radii)
         curvature = (
@@ -44,8 +47,33 @@ def plug_in_root(sample: Sample, full: bool, stages: int) -> Floats:
         if sweep == _SWEEPS - 1 or np.abs(np.log(stretch)).max() < 0.01:
             break
         root, differences = root @ (axes * stretch), (axes / stretch).T @ differences
-    size = pilot * (q * 2 ** (-q / 2) / (sample.effective_size * levels.sum())) ** (1 / (q + 4))
-    return root * size
+    size = pilot * (q * 2 ** (-q / 2) / (n * levels.sum())) ** (1 / (q + 4))
+    if not automatic:
+        return root * size * (n / sample.effective_size) ** (1 / (q + 4))
+    widest = _exact_normal(n, q)
+    if size < widest:
+        size = _validated(squares, weights, n, q, np.geomspace(size, widest, 24))
+    return root * size * _exact_normal(sample.effective_size, q) / widest
+
+
+def _exact_normal(n: float, q: int) -> float:
+    """The bandwidth of least mean integrated squared error for n standard normal rows, to 0.2%."""
+    h = normal_factor(n, q) * np.exp(np.arange(200) / 250)
+    return float(h[np.argmin(h**-q / n + (1 - 1 / n) * (1 + h * h) ** (-q / 2) - 2 * (1 + h * h / 2) ** (-q / 2))])
+
+
+def _validated(squares: Floats, weights: Floats, n: float, q: int, sizes: Floats) -> float:
+    """The size with the least cross-validation score, from a histogram of the distances."""
+    width = sizes[0] / 32
+    squares = np.minimum(squares, (4 * q + 100) * sizes[-1] ** 2)
+    slots = (np.sqrt(squares) / width + 1 / np.pi).astype(np.intp)
+    masses = np.bincount(slots, weights)
+    is_used = masses > 1e-15
+    means, masses = np.bincount(slots, weights * squares)[is_used] / masses[is_used], masses[is_used]
+    masses[0] -= 1 / n  # The pairs i = j.
+    wide = np.exp(np.outer(-0.25 / sizes**2, means))
+    scores = 2 ** (-q / 2) * (1 / n + wide @ masses) - 2 * n / (n - 1) * (wide**2 @ masses)
+    return float(sizes[np.argmin(scores * (sizes / sizes[0]) ** -q)])
 
 
 def _pilot(squares: Floats, weights: Floats, n: float, q: int, stages: int) -> float:

@@ -1,6 +1,6 @@
 """Cross-validation scores in several columns, with their gradients.
 
-The log of every kernel between two rows is an inner product of their features, so a block of pairs costs one matrix
+The log of the Gaussian between two rows is an inner product of their features, so a block of pairs costs one matrix
 product, one ``exp`` and one more product.
 """
 
@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parzen._math.bandwidth.categories import Categorical, log_table
+from parzen._math.bandwidth.categories import log_table
+from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
@@ -38,14 +39,15 @@ class JointScores:
     The kernel is the standard normal density of ``x @ whitening``, times the categories' kernels.
     """
 
-    def __init__(self, sample: Sample, domains: Sequence[Domain], kernels: Sequence[Categorical]) -> None:
+    def __init__(self, sample: Sample, domains: Sequence[Domain], kernels: Sequence[CategoryKernel]) -> None:
         assert sample.weights is not None
         self.kernels, self.workers, self.weights = kernels, sample.workers, sample.weights / sample.total
         self.own = np.full(sample.rows, 1 / sample.total) if sample.is_counts else self.weights
         self.size = sample.effective_size
         self.places, self.owners = _with_images(sample.columns[: len(domains)].T, domains)
-        self.categories = [np.unique(column, return_inverse=True) for column in sample.columns[len(domains) :]]
-        self.indicators = [np.eye(len(codes))[rows[self.owners]] for codes, rows in self.categories]
+        self.codes = [(column - column.min()).astype(np.intp)[self.owners] for column in sample.columns[len(domains) :]]
+        self._by_owner = np.argsort(self.owners)
+        self._owner_starts = np.append(0, np.cumsum(np.bincount(self.owners)))
         with np.errstate(divide="ignore"):
             self._log_rest = np.log(np.maximum(1 - self.own / self.weights, 0.0))
 
@@ -59,27 +61,33 @@ class JointScores:
         square = self._sum(whitening / math.sqrt(2), smoothing, convolved=True, logs=False)
         left_out = self._sum(whitening, smoothing, convolved=False, logs=False)
         factor = 2 * self.size / (self.size - 1)
-        return Score(*(first - factor * second for first, second in zip(square, left_out, strict=True)))  # type: ignore[operator, arg-type]
+        return Score(
+            square.value - factor * left_out.value,
+            square.stretch - factor * left_out.stretch,
+            square.smoothing - factor * left_out.smoothing,
+        )
 
     def _sum(self, whitening: Floats, smoothing: Floats, convolved: bool, logs: bool) -> Score:
         """Σᵢ wᵢ fᵢ or Σᵢ wᵢ log fᵢ, where fᵢ = Σⱼ wⱼ Kᵢⱼ leaves one observation out unless the kernel is convolved."""
         count, q = len(self.weights), len(whitening)
         z, masses = self.places @ whitening, self.weights[self.owners]
         tables = [
-            log_table(kernel, codes, weight, convolved)
-            for kernel, (codes, _), weight in zip(self.kernels, self.categories, smoothing, strict=True)
+            log_table(kernel, int(codes.max()), weight, convolved)
+            for kernel, codes, weight in zip(self.kernels, self.codes, smoothing, strict=True)
         ]
         half_squares, ones = -0.5 * np.einsum("ij,ij->i", z, z), np.ones(len(z))
-        rows_of_tables = [table[rows] for (table, _), (_, rows) in zip(tables, self.categories, strict=True)]
-        targets = np.column_stack([half_squares[:count], z[:count], *rows_of_tables, ones[:count]])
-        features = np.column_stack([ones, z, *self.indicators, half_squares])
-        sources, carried = np.ascontiguousarray(features.T), features[:, :-1] * masses[:, None]
-        sums, shifts = np.empty((count, carried.shape[1])), np.zeros(count)
+        targets, sources = np.column_stack([half_squares, z, ones]), np.vstack([ones, z.T, half_squares])
+        carried = np.column_stack([ones, z]) * masses[:, None]
+        sums, shifts, slopes = np.empty((count, q + 1)), np.zeros(count), np.empty((count, len(tables)))
 
         def block(rows: slice, rescaled: bool = False) -> Floats:
             terms = targets[rows] @ sources
+            distances = [np.abs(codes[rows, None] - codes) for codes in self.codes]
+            for (table, _), steps in zip(tables, distances, strict=True):
+                terms += table.take(steps, mode="clip")
             if not convolved:
-                terms.reshape(-1)[rows.start :: len(z) + 1][: len(terms)] += self._log_rest[rows]
+                mine = self._by_owner[self._owner_starts[rows.start] : self._owner_starts[rows.stop]]
+                terms[self.owners[mine] - rows.start, mine] += self._log_rest[self.owners[mine]]
             if rescaled:
                 shifts[rows] = terms.max(axis=1)
                 terms -= shifts[rows, None]
@@ -87,6 +95,8 @@ class JointScores:
             sums[rows] = terms @ carried
             if logs and not rescaled and sums[rows, 0].min() < 1e-200:
                 return block(rows, rescaled=True)
+            for position, ((_, slope), steps) in enumerate(zip(tables, distances, strict=True)):
+                slopes[rows, position] = (terms * slope.take(steps, mode="clip")) @ masses
             return (self.weights[rows] / sums[rows, 0] if logs else self.weights[rows]) @ terms
 
         def add_range(start: int, stop: int) -> Floats:
@@ -95,21 +105,15 @@ class JointScores:
 
         pulls = masses * sum(run_ranges(add_range, count, _PAIRS_PER_TASK // len(z), self.workers))
         log_height = np.linalg.slogdet(whitening)[1] - q / 2 * math.log(2 * math.pi)
-        shares = sums * (self.weights / sums[:, 0] if logs else self.weights)[:, None]
-        mass, cross = float(shares[:, 0].sum()), z[:count].T @ shares[:, 1 : q + 1]
+        factors = self.weights / sums[:, 0] if logs else self.weights
+        shares = sums * factors[:, None]
+        mass, cross = float(shares[:, 0].sum()), z[:count].T @ shares[:, 1:]
         pulls[:count] += shares[:, 0]
         stretch = mass * np.eye(q) - (z.T * pulls) @ z + cross + cross.T
-        by_category = np.split(shares[:, q + 1 :], np.cumsum([len(codes) for codes, _ in self.categories]), axis=1)
-        slopes = np.array(
-            [
-                np.vdot(slope[rows], part)
-                for (_, slope), (_, rows), part in zip(tables, self.categories, by_category, strict=False)
-            ]
-        )
         if logs:
-            return Score(float(self.weights @ (np.log(sums[:, 0]) + shifts) + log_height), stretch, slopes)
+            return Score(float(self.weights @ (np.log(sums[:, 0]) + shifts) + log_height), stretch, factors @ slopes)
         height = math.exp(log_height)
-        return Score(mass * height, stretch * height, slopes * height)
+        return Score(mass * height, stretch * height, factors @ slopes * height)
 
 
 def _with_images(places: Floats, domains: Sequence[Domain]) -> tuple[Floats, np.ndarray]:

@@ -41,31 +41,31 @@ class Likelihood:
         if width not in self._levels:
             self._levels[width] = self._merged(width)
         values, weights, own = self._levels[width]
-        sources, masses, first = self._with_images(values, weights, _REACH * h)
-        count = len(values)
+        sources, owners, first = self._with_images(values, _REACH * h)
         ahead = np.searchsorted(sources, sources + _REACH * h, "right") - np.arange(len(sources))
         band = min(int(ahead.max()) + 2 * _FEW_POINTS, len(sources) - 1)
-        padding, scale = np.zeros(band), 1 / (math.sqrt(2) * h)
-        places = np.concatenate([padding - np.inf, sources * scale, padding + np.inf])
-        near_places = sliding_window_view(places, 2 * band + 1)[first : first + count]
-        near_masses = sliding_window_view(np.concatenate([padding, masses, padding]), 2 * band + 1)[
-            first : first + count
-        ]
-        rest = weights - own  # Of the point's own weight; below zero only beside a heavier Gauss point.
-        is_alone = np.abs(rest) < 1e-6 * own
-        nearest = np.diff(places[band + first - 1 : band + first + count + 1])
-        shift = np.where(is_alone, np.minimum(nearest[:-1], nearest[1:]) ** 2, 0.0)
-        totals = np.where(is_alone, 0.0, rest)
-        for start in range(0, count, step := max(_BLOCK // band, 1)):
+
+        def windows(array: np.ndarray, padding: float) -> np.ndarray:
+            ends = np.full(band, padding, array.dtype)
+            return sliding_window_view(np.concatenate([ends, array, ends]), 2 * band + 1)[first : first + len(values)]
+
+        near_places, near_owners = windows(sources / (math.sqrt(2) * h), np.inf), windows(owners.astype(np.int32), -1)
+        near_weights = windows(weights[owners], 0.0)
+        is_alone, logs = np.abs(weights - own) < 1e-6 * own, np.empty(len(values))
+        for start in range(0, len(values), step := max(_BLOCK // band, 1)):
             rows = slice(start, start + step)
-            terms = near_places[rows] - near_places[rows, band, None]
-            terms[:, band] = np.inf
-            np.square(terms, out=terms)
-            np.subtract(shift[rows, None], terms, out=terms)
-            totals[rows] += np.einsum(
-                "ij,ij->i", np.exp(np.maximum(terms, -600, out=terms), out=terms), near_masses[rows]
+            terms = np.square(near_places[rows] - near_places[rows, band, None])
+            own_rows, own_places = np.divmod(
+                np.flatnonzero(near_owners[rows] == near_owners[rows, band, None]), 2 * band + 1
             )
-        return float(weights @ (np.log(np.maximum(totals, 1e-300) / (1 - own)) - shift)) + math.log(PEAK / h)
+            own_terms = np.where(is_alone[rows][own_rows], np.inf, terms[own_rows, own_places])
+            terms[own_rows, own_places] = own_terms
+            nearest = terms.min(axis=1)
+            np.exp(np.maximum(np.subtract(nearest[:, None], terms, out=terms), -600, out=terms), out=terms)
+            totals = np.einsum("ij,ij->i", terms, near_weights[rows])
+            totals -= own[rows] * np.bincount(own_rows, terms[own_rows, own_places])
+            logs[rows] = np.log(np.maximum(totals, 1e-300)) - nearest
+        return float(weights @ (logs - np.log1p(-own))) + math.log(PEAK / h)
 
     def _merged(self, width: float) -> tuple[Floats, Floats, Floats]:
         """Values, weights and the weight that each leaves out, with two Gauss points for each crowded cell."""
@@ -97,23 +97,22 @@ class Likelihood:
         )
         return tuple(points[:, np.argsort(points[0], kind="stable")])
 
-    def _with_images(self, values: Floats, weights: Floats, reach: float) -> tuple[Floats, Floats, int]:
-        """The points, their images beyond the domain's ends, and the position of the first point among them."""
-        column = self.column
+    def _with_images(self, values: Floats, reach: float) -> tuple[Floats, np.ndarray, int]:
+        """The points and their images beyond the domain's ends, the point behind each, and where the points start."""
+        column, count = self.column, len(values)
+        owners = np.arange(count)
         if column.is_mirrored:
-            mirror, reverse = -values[::-1], weights[::-1]
-            if column.is_closed:
-                below, above = (mirror, reverse), (mirror + 1, reverse)
-            else:
-                nothing = (values[:0], weights[:0])
-                below, above = (nothing, (mirror, reverse)) if values[0] < 0 else ((mirror, reverse), nothing)
+            mirror, reverse = -values[::-1], owners[::-1]
+            first = 0 if values[0] < 0 and not column.is_closed else count
+            parts = (
+                [mirror, values, mirror + 1] if column.is_closed else [mirror, values] if first else [values, mirror]
+            )
+            owners = np.concatenate([owners if part is values else reverse for part in parts])
         elif column.is_closed:
-            below, above = (values - 1, weights), (values + 1, weights)
+            parts, owners, first = [values - 1, values, values + 1], np.tile(owners, 3), count
         else:
-            return values, weights, 0
-        start = max(int(np.searchsorted(below[0], values[0] - reach)) - 1, 0)
-        stop = int(np.searchsorted(above[0], values[-1] + reach)) + 1
-        sources, masses = (
-            np.concatenate([b[start:], x, a[:stop]]) for b, x, a in zip(below, (values, weights), above, strict=True)
-        )
-        return sources, masses, len(below[0]) - start
+            return values, owners, 0
+        sources = np.concatenate(parts)
+        start, stop = np.searchsorted(sources, [values[0] - reach, values[-1] + reach]).tolist()
+        kept = slice(max(start - 2, 0), stop + 2)
+        return sources[kept], owners[kept], first - kept.start

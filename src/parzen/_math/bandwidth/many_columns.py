@@ -6,26 +6,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from parzen._math.bandwidth.categories import Categorical
-from parzen._math.bandwidth.cross_validation import CrossValidation, Optimum
+from parzen._math.bandwidth.cross_validation import Optimum, cross_validate
 from parzen._math.bandwidth.joint_plug_in import plug_in_root
 from parzen._math.bandwidth.matrices import correlation, widened, without_outliers
 from parzen._math.bandwidth.one_column import ColumnSelector
 from parzen._math.bandwidth.selection import TITLES, WAY_OUT, Selection, sentence
 from parzen._math.bandwidth.thumb import normal_factor
+from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
 
-_LEEWAY = 1.5
-_STAGES = 3
+MOST_JOINT_COLUMNS = 200
+_LEEWAY = 1.5  # Above the noise of a column's own bandwidth, so that near-normal columns keep their σ.
 
 
 class TableSelector:
     """Gaussian bandwidths for continuous columns. Each column's own selector supplies its scale and its ties."""
 
     def __init__(self, sample: Sample, names: tuple[str, ...], domains: Sequence[Domain], full: bool) -> None:
-        self.sample, self.names, self.full = sample, names, full
-        self.domains = [Domain()] * len(names) if full else domains
+        self.sample, self.names, self.domains, self.full = sample, names, domains, full
         self.margins = _margins(sample, names, self.domains)
         self.units = np.array([margin.column.unit for margin in self.margins])
         self.rounding_floors = self.units * [margin.rounding_floor for margin in self.margins]
@@ -44,17 +43,21 @@ class TableSelector:
                 np.minimum(alone * self.factor / normal_factor(self.sample.effective_size, 1), self.ceilings)
             )
             notes.append("applied to each column within its own domain, and scaled to the number of columns")
+        elif self.sample.dimension > MOST_JOINT_COLUMNS:
+            scales, shape, _ = self._standardised(rule)
+            root = scales[:, None] * shape * self.factor
+            notes.append("applied to each column for its scale, with Silverman's factor for the number of columns")
         else:
             scales, shape, scaled = self._standardised(rule)
-            root = scales[:, None] * (shape @ plug_in_root(scaled, self.full, _STAGES if rule == "auto" else 2))
+            root = scales[:, None] * (shape @ plug_in_root(scaled, self.full, rule == "auto"))
             notes.append("fitted to all columns together")
         spreads = np.hypot.reduce(np.abs(root), axis=1)
         if (raised := floors > spreads).any():
             notes.append(f"kept wide enough to hide the ties in {self._list(raised)}")
         return Selection(self._finished(root, floors), rule, sentence(TITLES[rule], *notes), self.warnings)
 
-    def cross_validate(self, rule: str, table: Sample, kernels: Sequence[Categorical]) -> tuple[Selection, Floats]:
-        """``lscv`` or ``lcv``, and the smoothing weights. ``table`` has these columns, then those of the ``kernels``."""
+    def cross_validate(self, rule: str, table: Sample, kernels: Sequence[CategoryKernel]) -> tuple[Selection, Floats]:
+        """``lscv`` or ``lcv``, and the smoothing weights. ``table`` has these columns, then the ``kernels``'."""
         scales, shape, _ = self._standardised("auto")
         start = scales[:, None] * np.linalg.cholesky(shape @ shape.T) * self.factor
         floors = np.maximum(
@@ -62,10 +65,11 @@ class TableSelector:
         )
         start = np.diag(np.clip(start.diagonal(), floors, self.ceilings)) + np.tril(start, -1)
         lowest = np.maximum(floors, start.diagonal() * 1e-6)
-        optimum = CrossValidation(table, start, self.domains, kernels).minimise(rule, self.full, lowest, self.ceilings)
+        optimum = cross_validate(table, rule, start, lowest, self.ceilings, self.full, self.domains, kernels)
         if (collapsed := optimum.at_floor & (lowest > self.rounding_floors)).any():
             raise ValueError(
-                f"bandwidth={rule!r} has no solution: ties in {self._list(collapsed)} pull the bandwidth towards zero; {WAY_OUT}"
+                f"bandwidth={rule!r} has no solution: ties in {self._list(collapsed)} pull the bandwidth "
+                f"towards zero; {WAY_OUT}"
             )
         ends = (
             (optimum.at_floor, "raised to hide the ties from rounding"),
@@ -89,6 +93,7 @@ class TableSelector:
         spreads = scaled.std()
         bulk = without_outliers(scaled, np.ones(len(scales))) if rule == "auto" and spreads.max() > 10 else scaled
         _, axes = np.linalg.eigh(correlation(bulk, self.names) * np.outer(bulk.std(), bulk.std()))
+        axes *= np.sign(np.sqrt(np.arange(len(axes)) + np.pi) @ axes)  # Rounding must not decide which way they point.
         turned = sample.with_columns(axes.T @ scaled.columns)
         widths = _scales(_margins(turned, self.names, self.domains), rule)
         return scales, axes * widths, sample.with_columns(turned.columns / widths[:, None])

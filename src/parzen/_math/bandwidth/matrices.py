@@ -34,6 +34,6 @@ def without_outliers(sample: Sample, scales: Floats) -> Sample:
 
 
 def widened(root: Floats, floors: Floats) -> Floats:
-    """A square root of the nearest matrix to ``root @ root.T`` that is at least ``diag(floors²)`` in every direction."""
+    """A square root of ``root @ root.T`` once it is raised to at least ``diag(floors²)`` in every direction."""
     axes, needs, _ = np.linalg.svd(np.linalg.solve(root, np.diag(floors)))
     return root @ (axes * np.maximum(needs, 1.0)) if needs[0] > 1 else root

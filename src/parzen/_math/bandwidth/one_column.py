@@ -27,7 +27,7 @@ class ColumnSelector:
         self.sums = PairSums(self.column)
         self.rounding_floor = self.column.ties.floor / self.column.unit
         self._spacing_floor = self.column.spacing / 2  # Binds where the density is infinite at some point.
-        self.top = plug_in.oversmoothed(self.column) if self.column.is_closed else 2.0
+        self.top = self.column.widest
 
     @cached_property
     def automatic(self) -> float:
@@ -76,8 +76,8 @@ class ColumnSelector:
         elif h >= self.top:
             if not column.is_closed:
                 raise ValueError(
-                    f"bandwidth={rule!r} has no solution for {self.name} (effective size {column.size:.4g}) below twice "
-                    f"the range of the data; {WAY_OUT}"
+                    f"bandwidth={rule!r} has no solution for {self.name} (effective size {column.size:.4g}) below "
+                    f"twice the range of the data; {WAY_OUT}"
                 )
             note = "held at the widest that the domain has room for, as the data look uniform"
         elif rule == "lcv" and h > 10 * self.automatic:
@@ -105,7 +105,7 @@ class ColumnSelector:
             return lambda h: h - equation(h / unit) * unit
         if rule == "lcv":
             return lambda h: self.column.size * (self._likelihood(h / unit, h / unit / 2) - math.log(unit))
-        return lambda h: self._loss(rule, h / unit) / unit
+        return lambda h: self._loss(rule, h / unit, h / unit) / unit
 
     def _equation(self, rule: str) -> plug_in.Equation:
         return (plug_in.sheather_jones_equation if rule == "sj" else plug_in.diffusion_equation)(self.sums)
@@ -146,7 +146,7 @@ class ColumnSelector:
         elif self.column.is_closed and losses[-1] < losses[-2]:
             minima.append((self.top, losses[-1]))
         if not minima:
-            return self.floor if losses[0] < losses[1] and rule != "bcv" else self.top
+            return self.floor if losses[0] < losses[1] else self.top
         # Rank the minima without the reward that least squares gives to tied pairs.
         reward = (2 * plug_in.PEAK - plug_in.ROUGHNESS) * self.column.ties.excess if rule == "lscv" else 0.0
         return min(minima, key=lambda minimum: minimum[1] + reward / minimum[0])[0]

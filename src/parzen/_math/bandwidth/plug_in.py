@@ -94,10 +94,18 @@ def biased_score(sums: PairSums, h: float) -> float:
 
 
 def oversmoothed(column: Column) -> float:
-    """The largest bandwidth that any density with this deviation needs (Terrell 1990), or that the domain has room for."""
+    """The largest bandwidth that a density with this deviation can need (Terrell 1990).
+
+    It allows more where the data lean on a bound, and without end as they fill a closed domain evenly.
+    """
+    std = column.std()
+    h = 1.144 * std * column.size**-0.2
+    if column.is_mirrored:
+        distance = abs(float(column.weights @ column.values))
+        h *= 1 + 0.5 * std / max(min(distance, 0.5 - distance) if column.is_closed else distance, std)
     if column.is_closed:
-        return 0.125 if column.is_mirrored else min(0.25, 4 * column.std())
-    return 1.144 * column.std() * column.size**-0.2 * (1.5 if column.is_mirrored else 1.0)
+        h /= max(1 - 12 * (std / (4 * column.widest)) ** 2, 1e-3)
+    return h
 
 
 def automatic(sums: PairSums, floor: float) -> float:
@@ -109,7 +117,7 @@ def automatic(sums: PairSums, floor: float) -> float:
     """
     n = max(sums.size, 2.0)
     stages = min(max(round(12 - 1.3 * math.log10(n)), 5), 10)
-    top = max(1.1 * oversmoothed(sums.column), floor)
+    top = max(min(1.1 * oversmoothed(sums.column), sums.column.widest), floor)
     root = max(largest_root(diffusion_equation(sums, stages), top, floor, 5e-3) * (1 - 0.05 * (stages - 5)), floor)
     best, least, wider = root, math.inf, sums(_SQRT2 * root, 0, 1.5)
     for step in range(7):

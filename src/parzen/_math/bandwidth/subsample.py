@@ -13,10 +13,9 @@ def representative(sample: Sample, scales: Floats, most: int) -> Sample:
     Equal rows are merged into counts first, so a sample with few distinct rows loses nothing.
     """
     slant = np.sqrt(np.arange(sample.dimension) + np.pi) / scales
-    key = sum(
-        (column - column[np.argmin(np.abs(column))]) * factor
-        for column, factor in zip(sample.columns, slant, strict=True)
-    )
+    key = np.zeros(sample.rows)
+    for column, factor in zip(sample.columns, slant, strict=True):
+        key += (column - column[np.argmin(np.abs(column))]) * factor
     order = np.argsort(key)
     middles = (np.arange(most) + 0.5) / most
     if sample.weights is not None and not sample.is_counts:
