@@ -11,6 +11,13 @@ from typing import TYPE_CHECKING, Any
 from parzen._errors import ParzenWarning
 
 if TYPE_CHECKING:
+    from parzen._estimate.curve import bandwidth_curve as bandwidth_curve
+    from parzen._estimate.classical.empirical import ECDF as ECDF
+    from parzen._estimate.classical.empirical import ecdf as ecdf
+    from parzen._estimate.classical.histogram import Histogram as Histogram
+    from parzen._estimate.classical.histogram import histogram as histogram
+    from parzen._estimate.classical.normal import Normal as Normal
+    from parzen._estimate.classical.normal import normal as normal
     from parzen._estimate.estimate import KDE as KDE
     from parzen._estimate.fit import kde as kde
     from parzen._estimate.grid import Grid as Grid
@@ -20,11 +27,18 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the command's --help does not wait for NumPy.
 _HOMES = {
+    "ECDF": "_estimate.classical.empirical",
     "Grid": "_estimate.grid",
+    "Histogram": "_estimate.classical.histogram",
     "KDE": "_estimate.estimate",
     "Kernel": "_math.kernels",
+    "bandwidth_curve": "_estimate.curve",
+    "Normal": "_estimate.classical.normal",
+    "ecdf": "_estimate.classical.empirical",
+    "histogram": "_estimate.classical.histogram",
     "kde": "_estimate.fit",
     "kernel": "_math.kernels",
+    "normal": "_estimate.classical.normal",
     "progress": "_estimate.progress",
 }
 
