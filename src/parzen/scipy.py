@@ -1,0 +1,335 @@
+"""A stand-in for ``scipy.stats.gaussian_kde``: change the import, and keep the rest."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import parzen
+from parzen._math.engine import KernelSum
+from parzen._math.sample import Floats, Sample
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+__all__ = ["gaussian_kde"]
+
+_EXACT_TERMS = 1 << 13  # Up to here a tolerance saves no time, so none is used.
+_FLAT = 1e-13  # A variable is dependent if the earlier ones explain all but this share of its variance.
+
+
+class gaussian_kde:
+    """A Gaussian kernel density estimate with the interface and conventions of ``scipy.stats.gaussian_kde``.
+
+    Parameters
+    ----------
+    dataset : (n,) or (d, n) array
+        Each *column* is an observation. The estimate keeps a read-only copy.
+    bw_method : {"scott", "silverman"}, float or callable, optional
+        The factor that multiplies the data's standard deviations: a rule (Scott's by default), the factor itself, or
+        a function from this estimate to the factor.
+    weights : (n,) array, optional
+        Relative weights.
+    rtol : float
+        The most that a density may differ from the exact sum, relative to it. 0 allows rounding only.
+
+    Attributes
+    ----------
+    dataset : (d, n) array
+    d, n : int
+    factor : float
+    covariance, cho_cov : (d, d) array
+        The kernel's covariance, which is the data's times ``factor**2``, and its lower Cholesky factor.
+
+    Examples
+    --------
+    >>> from parzen.scipy import gaussian_kde
+    >>> gaussian_kde([1.0, 2.0, 4.0], bw_method=0.5)([1.5, 4.0]).round(4)
+    array([0.2819, 0.1798])
+    """
+
+    rtol = 1e-6
+    _weights: Floats | None = None
+    _sums: _Gaussians | None = None
+
+    def __init__(
+        self, dataset: ArrayLike, bw_method: Any = None, weights: ArrayLike | None = None, *, rtol: float = 1e-6
+    ) -> None:
+        self.dataset = _finite_rows(dataset, "dataset").copy()
+        self.dataset.flags.writeable = False
+        self.d, self.n = self.dataset.shape
+        if self.dataset.size < 2:
+            raise ValueError(f"`dataset` input should have multiple elements, and it has {self.dataset.size}")
+        if self.d > self.n:
+            raise ValueError(
+                f"Number of dimensions is greater than number of samples: `dataset` has shape {self.dataset.shape}, "
+                "and each of its columns is one observation; transpose it"
+            )
+        if not isinstance(rtol, numbers.Real) or not 0 <= rtol < 1:
+            raise ValueError(f"rtol={rtol!r} must be at least 0 and under 1")
+        self.rtol = rtol
+        if weights is not None:
+            self._weights = _shares(weights, self.n)
+        self.set_bandwidth(bw_method)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**self.__dict__, "_sums": None}
+        if "covariance_factor" in state:  # It may be a lambda, which does not pickle; its answer does.
+            state["covariance_factor"] = partial(_same, self.factor)
+        return state
+
+    @property
+    def weights(self) -> Floats:
+        """The observations' weights, which add up to 1."""
+        return np.full(self.n, 1 / self.n) if self._weights is None else self._weights
+
+    @property
+    def neff(self) -> float:
+        """Kish's effective sample size."""
+        return np.float64(self.n) if self._weights is None else 1 / (self._weights @ self._weights)
+
+    @property
+    def inv_cov(self) -> Floats:
+        """The inverse of ``covariance``."""
+        return np.linalg.inv(self.covariance.astype(np.float64))
+
+    @property
+    def log_det(self) -> float:
+        """The log of the determinant of 2π ``covariance``."""
+        return self.d * math.log(2 * math.pi) + 2 * np.log(self.cho_cov.diagonal()).sum()
+
+    def scotts_factor(self) -> float:
+        """``neff ** (-1 / (d + 4))``."""
+        return self.neff ** (-1 / (self.d + 4))
+
+    def silverman_factor(self) -> float:
+        """``(neff * (d + 2) / 4) ** (-1 / (d + 4))``."""
+        return (self.neff * (self.d + 2) / 4) ** (-1 / (self.d + 4))
+
+    covariance_factor: Any = scotts_factor
+    """The method that gives ``factor``. A subclass may override it, and ``set_bandwidth`` replaces it."""
+
+    def set_bandwidth(self, bw_method: Any = None) -> None:
+        """Change the bandwidth. ``bw_method`` is as for the class; None keeps ``covariance_factor``."""
+        if isinstance(bw_method, str) and bw_method in ("scott", "silverman"):
+            self.covariance_factor = self.scotts_factor if bw_method == "scott" else self.silverman_factor
+        elif callable(bw_method):
+            self.covariance_factor = partial(bw_method, self)
+        elif bw_method is not None:
+            self.covariance_factor = partial(_same, _checked_factor(bw_method))
+        self._compute_covariance()
+
+    def _compute_covariance(self) -> None:
+        """Apply ``covariance_factor``. Much code written for SciPy calls this by name."""
+        factor = _checked_factor(self.covariance_factor())
+        covariance, root = _data_covariance(self.dataset, self._weights)
+        self.factor, self.covariance, self.cho_cov = factor, covariance * factor**2, root * float(factor)
+
+    def evaluate(self, points: ArrayLike) -> Floats:
+        """The density at (d, m) points, or at one (d,) point, as an (m,) array."""
+        return self._at(points, log=False)
+
+    __call__ = evaluate
+
+    def pdf(self, x: ArrayLike) -> Floats:
+        """The same as ``evaluate``."""
+        return self.evaluate(x)
+
+    def logpdf(self, x: ArrayLike) -> Floats:
+        """The log of the density, finite however far away the points are."""
+        return self._at(x, log=True)
+
+    def _at(self, given: ArrayLike, log: bool) -> Floats:
+        points = _finite_rows(given, "points")
+        if len(points) != self.d:
+            if points.shape != (1, self.d):
+                raise ValueError(
+                    f"points have dimension {len(points)}, dataset has dimension {self.d}; "
+                    "give an array with a column for each point"
+                )
+            points = points.T
+        sums = self._sums  # Code written for SciPy may assign to dataset and cho_cov.
+        if sums is None or sums.dataset is not self.dataset or sums.root is not self.cho_cov:
+            sums = self._sums = _Gaussians(self.dataset, self._weights, self.cho_cov, self.rtol)
+        return sums.at(points, log).astype(np.promote_types(self.covariance.dtype, points.dtype), copy=False)
+
+    def integrate_gaussian(self, mean: ArrayLike, cov: ArrayLike) -> float:
+        """The integral of the estimate times the normal density with this (d,) mean and (d, d) covariance."""
+        centre, spread = _finite_rows(np.squeeze(mean), "mean"), _finite_rows(cov, "cov")
+        if centre.shape != (1, self.d):
+            raise ValueError(f"mean does not have dimension {self.d}: its shape is {np.shape(mean)}")
+        if spread.shape != (self.d, self.d):
+            raise ValueError(f"covariance does not have dimension {self.d}: its shape is {np.shape(cov)}")
+        return self._widened(spread, 0.0).at(centre.T)[0]
+
+    def integrate_kde(self, other: Any) -> float:
+        """The integral of this estimate times another, which may be SciPy's."""
+        if other.d != self.d:
+            raise ValueError(f"KDEs are not the same dimensionality: one has {self.d} and the other {other.d}")
+        return self._widened(other.covariance, self.rtol).at(other.dataset) @ other.weights
+
+    def _widened(self, covariance: Floats, rtol: float) -> _Gaussians:
+        root = np.linalg.cholesky((self.covariance + covariance).astype(np.float64))
+        return _Gaussians(self.dataset, self._weights, root, rtol)
+
+    def integrate_box_1d(self, low: float, high: float) -> float:
+        """The probability between two values, for an estimate of one variable."""
+        from scipy.special import ndtr
+
+        if self.d != 1:
+            raise ValueError(f"integrate_box_1d() only handles 1D pdfs, and this has {self.d}; use integrate_box")
+        values, deviation = self.dataset[0].astype(np.float64, copy=False), self.cho_cov[0, 0]
+        if low > values[0]:  # The mirror image keeps the digits of the upper tail.
+            low, high, deviation = high, low, -deviation
+        return (ndtr((high - values) / deviation) - ndtr((low - values) / deviation)) @ self.weights
+
+    def integrate_box(
+        self, low_bounds: ArrayLike, high_bounds: ArrayLike, maxpts: int | None = None, *, rng: Any = None
+    ) -> float:
+        """The probability of the box between two corners.
+
+        Above two variables it is a quasi-Monte Carlo integral, of at most ``maxpts`` points drawn with ``rng``.
+        """
+        low, high = (np.broadcast_to(np.asarray(end, np.float64), self.d) for end in (low_bounds, high_bounds))
+        if self.d == 1:
+            return self.integrate_box_1d(low[0], high[0])
+        from scipy.stats import multivariate_normal
+
+        # In units of the kernel's deviations, since mixed units would look singular.
+        covariance = self.covariance.astype(np.float64)
+        unit = np.sqrt(covariance.diagonal())
+        lows, highs = ((end - self.dataset.T) / unit for end in (low, high))
+        correlation = covariance / np.outer(unit, unit)
+        return multivariate_normal.cdf(highs, cov=correlation, lower_limit=lows, maxpts=maxpts, rng=rng) @ self.weights
+
+    def resample(self, size: int | None = None, seed: Any = None) -> Floats:
+        """(d, size) random points, ``int(neff)`` by default; for the same seed, the ones that SciPy draws.
+
+        ``seed`` is an integer, a ``Generator`` or a ``RandomState``. None uses NumPy's global state.
+        """
+        size = int(self.neff) if size is None else size
+        rng = np.random if seed is None else np.random.RandomState(seed) if isinstance(seed, numbers.Integral) else seed
+        if not hasattr(rng, "multivariate_normal"):
+            raise ValueError(f"seed={seed!r} must be None, an integer, a Generator or a RandomState")
+        noise = rng.multivariate_normal(np.zeros(self.d), self.covariance.astype(np.float64), size)
+        return self.dataset[:, rng.choice(self.n, size, p=self.weights)] + noise.T
+
+    def marginal(self, dimensions: ArrayLike) -> gaussian_kde:
+        """The estimate of the variables at these positions, with the others integrated out."""
+        kept = np.atleast_1d(dimensions)
+        if kept.dtype.kind not in "iu":
+            raise ValueError(f"Elements of `dimensions` must be integers, not {dimensions!r}")
+        if (wrong := kept[(kept < -self.d) | (kept >= self.d)]).size:
+            raise ValueError(f"Dimensions {wrong} are invalid for a distribution in {self.d} dimensions.")
+        if len(set(kept % self.d)) < len(kept):
+            raise ValueError(f"All elements of `dimensions` must be unique. They are {dimensions!r}")
+        return gaussian_kde(self.dataset[kept], self.factor, self._weights, rtol=self.rtol)
+
+    def to_parzen(self) -> parzen.KDE:
+        """The same density as a :class:`parzen.KDE`, which has ``cdf``, ``ppf``, ``grid`` and more, and takes rows."""
+        rows = self.dataset.astype(np.float64, copy=False).T
+        bandwidth = self.cho_cov @ self.cho_cov.T
+        return parzen.kde(rows if self.d > 1 else rows[:, 0], bandwidth, weights=self._weights, rtol=self.rtol)
+
+
+class _Gaussians:
+    """The mean of normal densities with covariance ``root @ root.T`` at the columns of a checked dataset.
+
+    It goes straight to the engine behind ``parzen.kde``, whose reading of options takes as long as SciPy's whole
+    answer for 50 points.
+    """
+
+    def __init__(self, dataset: np.ndarray, weights: Floats | None, root: Floats, rtol: float) -> None:
+        self.dataset, self.root = dataset, root
+        if weights is not None and not weights.all():
+            dataset, weights = dataset[:, weights > 0], weights[weights > 0]
+        if len(root) > 1:
+            centre = dataset[:, 0 if weights is None else weights.argmax(), None]
+            self._centre, self._inverse = centre.astype(np.float64), np.linalg.inv(root)
+        sample = Sample.of(self._whitened(dataset.astype(np.float64)), weights)  # A writable copy, as the loops expect.
+        scales = root[0] if len(root) == 1 else np.ones(len(root))
+        self._exact, self._quick = KernelSum(sample, scales, 0.0), KernelSum(sample, scales, rtol)
+        self._log_factor = -math.log(sample.total) - sum(map(math.log, root.diagonal().tolist()))
+
+    def _whitened(self, points: Floats) -> Floats:
+        return points if len(self.root) == 1 else self._inverse @ (points - self._centre)
+
+    def at(self, points: np.ndarray, log: bool = False) -> Floats:
+        sums = self._exact if self.dataset.shape[1] * points.size <= _EXACT_TERMS else self._quick
+        profiles = [parzen.kernel("gaussian").density] * len(points)
+        whitened = self._whitened(points.astype(np.float64, copy=False))
+        if log:
+            return sums.logs(profiles, whitened) + self._log_factor
+        return sums.values(profiles, whitened, self._log_factor)
+
+
+def _same(value: float) -> float:
+    return value
+
+
+def _checked_factor(factor: Any) -> Any:
+    factor = factor.reshape(())[()] if isinstance(factor, np.ndarray) and factor.size == 1 else factor
+    if not isinstance(factor, float | numbers.Real) or not 0 < float(factor) < math.inf:
+        raise ValueError(
+            f"`bw_method` should be 'scott', 'silverman', a positive factor or a callable that gives one, not {factor!r}"
+        )
+    return factor
+
+
+def _finite_rows(given: Any, what: str) -> np.ndarray:
+    """Real numbers with two axes, in the type they came in."""
+    array = np.array(given, copy=None, ndmin=2)
+    array = array.astype(np.float64) if array.dtype == object else array
+    if array.dtype.kind not in "biuf" or array.ndim > 2:
+        raise ValueError(f"`{what}` must be real numbers with at most 2 axes, not {array.dtype} of shape {array.shape}")
+    if np.count_nonzero(is_finite := np.isfinite(array)) < array.size:
+        raise ValueError(f"`{what}` must not contain infs or NaNs, and has {np.count_nonzero(~is_finite):,}; drop them")
+    if type(given) is not np.ndarray and np.ma.is_masked(given):
+        raise ValueError(f"`{what}` has masked values, which would be counted; drop them")
+    return array
+
+
+def _shares(given: ArrayLike, count: int) -> Floats:
+    weights = _finite_rows(given, "weights").astype(np.float64)[0]
+    if np.ndim(given) > 1:
+        raise ValueError(f"`weights` input should be one-dimensional, not of shape {np.shape(given)}")
+    if len(weights) != count:
+        raise ValueError(f"`weights` input should be of length n, which is {count:,}, not {len(weights):,}")
+    if weights.min() < 0:
+        raise ValueError(f"{np.count_nonzero(weights < 0):,} `weights` are negative; they must be at least 0")
+    weights /= weights.max() or 1.0
+    if not (total := weights.sum()) > 1:
+        raise ValueError(f"`weights` leave an effective sample size of {total:g}; a covariance needs more than 1")
+    return weights / total
+
+
+def _data_covariance(dataset: np.ndarray, weights: Floats | None) -> tuple[np.ndarray, Floats]:
+    """The unbiased covariance and its Cholesky factor."""
+    count = dataset.shape[1]
+    # Measuring from an observation makes a constant variable exactly zero.
+    origin = dataset[:, 0 if weights is None else weights.argmax(), None]
+    centred = np.subtract(dataset, origin, dtype=np.promote_types(dataset.dtype, np.float64))
+    if weights is None:
+        centred -= centred.sum(axis=1, keepdims=True) / count
+        covariance = centred @ centred.T / max(count - 1, 1)
+    else:
+        centred -= centred @ weights[:, None]
+        covariance = centred * weights @ centred.T / (weights @ (1 - weights))
+    plain = covariance.astype(np.float64, copy=False)
+    try:
+        root = np.sqrt(plain) if len(plain) == 1 else np.linalg.cholesky(plain)
+    except np.linalg.LinAlgError:
+        root = np.zeros_like(plain)
+    for left, variance in zip(root.diagonal().tolist(), plain.diagonal().tolist(), strict=True):
+        if not math.isfinite(variance):
+            raise ValueError("the variance of `dataset` is too large for float64; rescale it")
+        if not left * left > _FLAT * variance:
+            raise np.linalg.LinAlgError(
+                "The data appears to lie in a lower-dimensional subspace: a variable is constant, or follows from "
+                "the others. Drop it, or give parzen.kde a bandwidth in the data's units"
+            )
+    return covariance, root

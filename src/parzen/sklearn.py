@@ -1,0 +1,282 @@
+"""scikit-learn estimators: a stand-in for ``sklearn.neighbors.KernelDensity``, and an outlier detector."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import erf
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import parzen
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from parzen._math.sample import Floats
+
+__all__ = ["KDEOutlierDetector", "KernelDensity"]
+
+# scikit-learn's radial kernels, and parzen's names for their shapes.
+_RADIAL = {
+    "tophat": "uniform",
+    "epanechnikov": "epanechnikov",
+    "exponential": "laplace",
+    "linear": "triangular",
+    "cosine": "cosine",
+}
+_UNSCALED_RULES = ("scott", "silverman")
+_SCALED_RULES = {"scaled_scott": "scott", "scaled_silverman": "silverman"}
+_EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
+
+
+class KernelDensity(BaseEstimator):
+    """Kernel density estimation with the interface and conventions of ``sklearn.neighbors.KernelDensity``.
+
+    Parameters
+    ----------
+    bandwidth : float, one for each feature, or str
+        A number is a radius: the half-width of a compact kernel, or the scale of a Gaussian or exponential one.
+        "scott" and "silverman" are scikit-learn's, which take the data's standard deviation to be 1. "scaled_scott"
+        and "scaled_silverman" measure it. parzen's other rules are auto, nrd0, sj, dpi, isj, lscv, lcv and bcv.
+    kernel : str or parzen.Kernel
+        "gaussian"; for one feature, scikit-learn's tophat, epanechnikov, exponential, linear or cosine; or any other
+        parzen kernel, which is a product over the features.
+    rtol : float
+        The most that a density may differ from the exact sum, relative to it. 0 allows rounding only.
+    metric, metric_params
+        Only the Euclidean metric is accepted.
+    algorithm, atol, breadth_first, leaf_size
+        Accepted, and not needed: they tune scikit-learn's tree.
+    workers : int, optional
+        How many threads to use; all cores by default.
+
+    Attributes
+    ----------
+    bandwidth_ : float or (n_features,) array
+        The radius; one for each feature if a parzen rule chose them.
+    estimate_ : parzen.KDE
+        The fitted density, with ``cdf``, ``grid``, ``loo_logpdf`` and the rest.
+    n_features_in_ : int
+    feature_names_in_ : (n_features,) array
+
+    Examples
+    --------
+    >>> from parzen.sklearn import KernelDensity
+    >>> KernelDensity(bandwidth=0.5).fit([[1.0], [2.0], [4.0]]).score_samples([[1.5], [4.0]]).round(4)
+    array([-1.1313, -1.3241])
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = 1.0,
+        algorithm: str = "auto",
+        kernel: Any = "gaussian",
+        metric: str = "euclidean",
+        atol: float = 0,
+        rtol: float = 1e-6,
+        breadth_first: bool = True,
+        leaf_size: int = 40,
+        metric_params: dict[str, Any] | None = None,
+        workers: int | None = None,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.algorithm = algorithm
+        self.kernel = kernel
+        self.metric = metric
+        self.atol = atol
+        self.rtol = rtol
+        self.breadth_first = breadth_first
+        self.leaf_size = leaf_size
+        self.metric_params = metric_params
+        self.workers = workers
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Estimate the density of the rows of X. ``sample_weight`` holds relative weights, and ``y`` is ignored."""
+        if self.metric not in _EUCLIDEAN or (self.metric_params or {"p": 2}) != {"p": 2}:
+            raise ValueError(
+                f"metric={self.metric!r} with metric_params={self.metric_params!r} is not Euclidean distance, the only "
+                "one here; leave both out and give each feature a bandwidth (for haversine, fit 3-D unit vectors), "
+                "or keep sklearn.neighbors.KernelDensity"
+            )
+        is_measured = isinstance(self.bandwidth, str) and self.bandwidth not in _UNSCALED_RULES
+        rows = _read_rows(self, X, reset=True, least=2 if is_measured else 1).copy()
+        weights = None if sample_weight is None else np.array(sample_weight, np.float64)
+        if weights is not None and not np.isfinite(weights).all():
+            raise ValueError("sample_weight contains NaN or infinity; give those rows a weight of 0")
+        if weights is not None and not weights.ndim:
+            weights = np.full(len(rows), weights)
+        kernel = _read_kernel(self.kernel, rows.shape[1])
+        self.estimate_, self.bandwidth_ = _fit(self, rows, kernel, weights, is_open=self.kernel == "tophat")
+        self._rows, self._weights = rows, weights
+        return self
+
+    @property
+    def tree_(self) -> NoReturn:
+        """There is none."""
+        raise AttributeError("parzen builds no tree_; use estimate_ for the density, or fit a sklearn.neighbors.KDTree")
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """The log density at each row of X."""
+        check_is_fitted(self, "estimate_")
+        return self.estimate_.logpdf(_read_rows(self, X, reset=False))
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """The log-likelihood of the rows of X, in total. ``y`` is ignored."""
+        return self.score_samples(X).sum()
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """(n_samples, n_features) random points, for any kernel; where scikit-learn can draw, the same ones."""
+        check_is_fitted(self, "estimate_")
+        rng, rows = check_random_state(random_state), self._rows
+        if self.kernel not in ("gaussian", "tophat"):
+            return self.estimate_.sample(n_samples, rng.randint(2**31, size=4)).reshape(n_samples, rows.shape[1])
+        levels = rng.random_sample(n_samples)
+        if self._weights is None:
+            centres = rows[(levels * len(rows)).astype(np.intp)]
+        else:
+            running = self._weights.cumsum()
+            centres = rows[running.searchsorted(levels * running[-1])]
+        noise = rng.standard_normal(centres.shape)
+        return centres + self.bandwidth_ * (erf(noise / math.sqrt(2)) if self.kernel == "tophat" else noise)
+
+
+class KDEOutlierDetector(OutlierMixin, BaseEstimator):
+    """Flag the points where a Gaussian kernel density estimate is low.
+
+    A training row's own kernel raises the density there, by a huge factor when there are many features. So the
+    threshold comes from leave-one-out densities, which are distributed as those of new points are. A point that is a
+    training row, up to rounding, gets its leave-one-out density too, so that training and new data are judged alike.
+
+    Parameters
+    ----------
+    bandwidth, rtol, workers
+        As for :class:`KernelDensity`.
+    contamination : float
+        The share of ordinary points to flag: above 0 and at most 0.5.
+
+    Attributes
+    ----------
+    offset_ : float
+        The log density below which a point is an outlier.
+    training_scores_ : (n_samples,) array
+        The leave-one-out log density of each training row.
+    bandwidth_, estimate_, n_features_in_, feature_names_in_
+        As for :class:`KernelDensity`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from parzen.sklearn import KDEOutlierDetector
+    >>> X = np.random.default_rng(0).normal(size=(500, 3))
+    >>> KDEOutlierDetector(contamination=0.05).fit(X).predict([[0, 0, 0], [4, 4, 4]])
+    array([ 1, -1])
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = "auto",
+        contamination: float = 0.05,
+        rtol: float = 1e-6,
+        workers: int | None = None,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.contamination = contamination
+        self.rtol = rtol
+        self.workers = workers
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Estimate the density of the rows of X, and set the threshold. ``y`` is ignored."""
+        if not isinstance(self.contamination, numbers.Real) or not 0 < self.contamination <= 0.5:
+            raise ValueError(f"contamination={self.contamination!r} must be a share above 0 and at most 0.5")
+        rows = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        self.estimate_, self.bandwidth_ = _fit(self, rows, parzen.kernel("gaussian"))
+        self.training_scores_ = self.estimate_.loo_logpdf()
+        # A new score falls below the k-th least of n with chance k / (n + 1): Weibull's plotting position.
+        self.offset_ = float(np.quantile(self.training_scores_, self.contamination, method="weibull"))
+        # A pipeline's fit_transform and transform may round the same row differently.
+        self._rounding = math.sqrt(np.finfo(rows.dtype).eps)
+        self._known = KDTree(rows.astype(np.float64) / self.bandwidth_, balanced_tree=False)
+        return self
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """The log density at each row of X; for a training row, without that row. Lower is more unusual."""
+        check_is_fitted(self, "offset_")
+        rows = _read_rows(self, X, reset=False)
+        distances, nearest = self._known.query(rows / self.bandwidth_, distance_upper_bound=self._rounding)
+        scores, is_new = self.training_scores_.take(nearest, mode="clip"), np.isinf(distances)
+        scores[is_new] = self.estimate_.logpdf(rows[is_new])
+        return scores
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """``score_samples(X) - offset_``: negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """-1 for each outlier among the rows of X, and 1 for the others."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+
+def _read_rows(model: BaseEstimator, X: Any, reset: bool, least: int = 1) -> Floats:
+    """scikit-learn's validation, without converting an array that is fine: for few rows that is most of the work."""
+    is_fine = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and len(X) >= least
+    if is_fine and np.isfinite(X).all():
+        return validate_data(model, X, reset=reset, skip_check_array=True)
+    return validate_data(model, X, reset=reset, dtype=np.float64, ensure_min_samples=least)
+
+
+def _read_kernel(kernel: Any, features: int) -> parzen.Kernel:
+    if isinstance(kernel, parzen.Kernel):
+        return kernel
+    if not isinstance(kernel, str):
+        raise ValueError(f"kernel={kernel!r} must be a name or a parzen.Kernel")
+    if kernel in _RADIAL and features > 1:
+        raise ValueError(
+            f"kernel={kernel!r} is radial in scikit-learn, and parzen's is a product over the {features} features, "
+            f"which gives other numbers; pass kernel=parzen.kernel({_RADIAL[kernel]!r}) for the product, "
+            "or kernel='gaussian', which is the same in both"
+        )
+    return parzen.kernel(_RADIAL.get(kernel, kernel))
+
+
+def _fit(
+    model: KernelDensity | KDEOutlierDetector,
+    rows: np.ndarray,
+    kernel: parzen.Kernel,
+    weights: Floats | None = None,
+    is_open: bool = False,
+) -> tuple[parzen.KDE, Any]:
+    """The estimate and its radius. An open kernel leaves out the points at exactly that distance."""
+    count, features = rows.shape
+    # Named columns, because an array that is wider than it is long is refused as transposed.
+    columns = dict(zip(getattr(model, "feature_names_in_", range(features)), rows.T, strict=True))
+    options: dict[str, Any] = {"kernel": kernel, "weights": weights, "rtol": model.rtol, "workers": model.workers}
+    radius, is_compact = model.bandwidth, kernel.support < math.inf
+    deviation = math.sqrt(kernel.second_moment) / (kernel.support if is_compact else 1)  # At a radius of 1.
+    if isinstance(radius, str):
+        if radius not in _UNSCALED_RULES:
+            estimate = parzen.kde(columns, _SCALED_RULES.get(radius, radius), **options)
+            return estimate, estimate.bandwidth / deviation
+        radius = (count * (1 if radius == "scott" else (features + 2) / 4)) ** (-1 / (features + 4))
+    radii = np.asarray(radius)
+    if (
+        radii.dtype.kind not in "iuf"
+        or radii.shape not in ((), (features,))
+        or not 0 < radii.min() <= radii.max() < np.inf
+    ):
+        raise ValueError(
+            f"bandwidth={radius!r} must be a rule, a positive number, or one for each of {features} features"
+        )
+    radii = radii.astype(np.float64)[()]
+    if is_compact:
+        options["half_width"] = np.nextafter(radii, 0) if is_open else radii
+    else:
+        options["bandwidth"] = radii * deviation
+    return parzen.kde(columns, **options), radii if radii.ndim else float(radii)
