@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,14 @@ from scipy import stats
 
 from benchmarks.densities import TUNING, Density
 from parzen._math.adaptive import shrink
+from parzen._math.adaptive.bands import Bands, analyse
 from parzen._math.adaptive.line import pyramid_of
 from parzen._math.adaptive.pyramid import EVEN, HALVE, KERNEL, details, gaussian, smooth
 from parzen._math.sample import Sample
 
 NETWORK_FILE = Path(shrink.__file__).with_name("network.json")
 HIDDEN = (32, 24)
-PAIRS, STEPS = 4000, 60_000
+PAIRS, STEPS = 4850, 96_000
 MOST_NODES = 8192
 # The loss weighs three squared errors: plain; relative to the density, as likelihood sees it; and of the slope.
 SHARES = np.array([0.6, 0.2, 0.2])
@@ -57,8 +59,8 @@ def random_density(rng) -> Density:
 class Case:
     """One sample, on unbroken lattices, where the error is a linear function of the noise removed."""
 
-    bands: shrink.Bands
-    steps: list  # From the top down: the lattice's length, the parent's offset, and where the core is in it and in bands.
+    bands: Bands
+    steps: list  # For each level downwards: its length, its offset in the parent, its core's places here and in bands.
     excess: np.ndarray  # The error when nothing is removed.
     emphasis: np.ndarray
     cell: float
@@ -92,7 +94,7 @@ class Case:
         relative = scored / (truth.clip(0) + 0.003 * (truth @ truth) / size)
         excess = smooth(curve, gaussian(KERNEL, 4)) - truth
         emphasis = np.array([scored, relative, scored], dtype=np.float32)
-        return cls(shrink.analyse(levels), steps[1:], excess, emphasis, width)
+        return cls(analyse(levels), steps[1:], excess, emphasis, width)
 
     def error(self, noise):
         curve = np.zeros(4096)
@@ -141,7 +143,10 @@ def gradient(network, pair):
         passes.append((case, values, guess, loss, case.error(noise)))
     # The finest cell can differ between the two, and squared masses scale with it.
     units = [np.array([1 / case.cell, 1, case.cell**-3]) for case in pair]
-    totals = sum(unit * np.einsum('in,in->i', case.emphasis, np.array([error, error, np.diff(error, append=0)]) ** 2) for unit, (case, *_, error) in zip(units, passes, strict=True))
+    totals = sum(
+        unit * np.einsum("in,in->i", case.emphasis, np.array([error, error, np.diff(error, append=0)]) ** 2)
+        for unit, (case, *_, error) in zip(units, passes, strict=True)
+    )
     result = [np.zeros_like(matrix) for matrix in network]
     for unit, (case, values, guess, loss, error) in zip(units, passes, strict=True):
         plain, relative, rough = 2 * (SHARES * unit / totals)[:, None] * case.emphasis
@@ -159,7 +164,7 @@ def gradient(network, pair):
 
 def untrained(inputs: int, rng):
     sizes = (inputs, *HIDDEN, 8)
-    network = [rng.normal(0, a**-0.5, (b, a + 1)).astype(np.float32) for a, b in zip(sizes, sizes[1:], strict=False)]
+    network = [rng.normal(0, a**-0.5, (b, a + 1)).astype(np.float32) for a, b in pairwise(sizes)]
     network[-1] *= 0.05
     network[-1][:2, -1] = -2
     return network

@@ -1,20 +1,24 @@
 """Add up a pyramid's details into positive weights.
 
 Sharp filters ring: their sum has ripples where there are no data, and dips below zero where there are few. So a plain
-nearest-neighbour estimate, which is rough but positive, takes over where the data thin out, and sets a floor.
+nearest-neighbour estimate, which is rough but positive, takes over where the data thin out, and sets limits.
 """
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
+from parzen._math.adaptive.clusters import sums_by
 from parzen._math.adaptive.pyramid import HALVE, Level, gaussian, halved, ramp, smooth, surround
 from parzen._math.sample import Floats
 
 _LEVELS_PER_LAYER = 2
 _NEIGHBOURS = (2, 12)  # An observation's kernel is set as the count in the five cells around it rises between these.
 _TRUSTED = (1, 4)  # The pyramid's curve takes over as the number of kernels that reach a node rises between these.
-_FLOOR = 0.25  # Of the nearest-neighbour estimate.
+_FLOOR, _CEILING = 0.25, 8  # As multiples of the nearest-neighbour estimate.
+_NEGLIGIBLE = 1e-14  # Of one observation's mass.
 _NEIGHBOUR_KERNEL = gaussian(1.2, 6)
 _REACH_KERNEL = gaussian(3, 12) / gaussian(3, 12).max()
 
@@ -26,7 +30,7 @@ def assemble(levels: list[Level], kept: list[Floats]) -> list[tuple[int, Floats,
     """
     layers = []
     nodes = levels[-1].nodes
-    # Rows: the curve, the nearest-neighbour estimate, the count of its kernels, and the share of a node not yet stopped.
+    # Rows: the curve, the nearest-neighbour estimate, the count of its kernels, and the share not yet stopped.
     state = np.zeros((4, len(nodes)))
     state[3] = 1
     for index, settled in reversed(list(enumerate(_settled(levels)))):
@@ -40,9 +44,9 @@ def assemble(levels: list[Level], kept: list[Floats]) -> list[tuple[int, Floats,
         if index % _LEVELS_PER_LAYER == 0:
             curve, plain, reached, share = state
             trust = ramp(reached / (share + 1e-300), *_TRUSTED)
-            weights = trust * np.maximum(curve, _FLOOR * plain) + (1 - trust) * plain
+            weights = trust * curve.clip(_FLOOR * plain, _CEILING * plain) + (1 - trust) * plain
             refined = np.searchsorted(below, 2 * nodes, "right") > np.searchsorted(below, 2 * nodes)
-            stops = ~refined & (weights > 0)
+            stops = ~refined & (weights > _NEGLIGIBLE)
             layers.append((index, nodes[stops], weights[stops]))
             carried &= refined
         if index:
@@ -57,9 +61,9 @@ def _settled(levels: list[Level]) -> list[Floats]:
     result = []
     window = np.ones(5)
     before = np.zeros(len(levels[0].nodes))
-    for level, parent in zip(levels, levels[1:], strict=False):
+    for level, parent in pairwise(levels):
         count = smooth(level.cell_mass, window) ** 2 / (smooth(level.cell_noise, window) + 1e-300)
         so_far = np.maximum(before, level.cell_mass * level.core * ramp(count, *_NEIGHBOURS))
         result.append(level.to_nodes(so_far - before))
-        before = np.bincount(np.searchsorted(parent.nodes, level.nodes // 2), so_far, len(parent.nodes))
+        before = sums_by(np.searchsorted(parent.nodes, level.nodes // 2), so_far, len(parent.nodes))
     return [*result, levels[-1].to_nodes((levels[-1].cell_mass - before).clip(0))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,6 +13,11 @@ from parzen._math.sample import Floats, Sample
 _SORTED_ROWS = 20_000
 _WINDOW = 1 << 15
 _NEGLIGIBLE = 1e-12  # Of one observation's mass.
+
+
+def sums_by(index: np.ndarray, values: Floats, length: int = 0) -> Floats:
+    """``np.bincount`` with weights, which NumPy's annotations take for integers."""
+    return cast(Floats, np.bincount(index, values, length))
 
 
 class Clusters(NamedTuple):
@@ -34,11 +39,13 @@ class Clusters(NamedTuple):
         offset = position - cell
         starts_group = np.concatenate(([True], cell[1:] != cell[:-1]))
         group = starts_group.cumsum() - 1
-        mass = np.bincount(group, self.mass)
-        mean = np.bincount(group, self.mass * offset) / mass
-        square = np.bincount(group, self.mass * (offset * offset + self.variance / width**2)) / mass
+        mass = sums_by(group, self.mass)
+        mean = sums_by(group, self.mass * offset) / mass
+        square = sums_by(group, self.mass * (offset * offset + self.variance / width**2)) / mass
         variance = np.maximum(square - mean * mean, 0)
-        return Clusters(cell[starts_group] + mean, variance, mass, np.bincount(group, self.noise))
+        cell = cell[starts_group]
+        mean = np.minimum(mean, np.maximum(1 - 1e-12 - 4e-16 * np.abs(cell), 0))  # Rounding must not change the cell.
+        return Clusters(cell + mean, variance, mass, sums_by(group, self.noise))
 
     def take(self, chosen: np.ndarray | slice) -> Clusters:
         return Clusters(*(field[chosen] for field in self))
@@ -55,7 +62,7 @@ def gather(sample: Sample, origin: float, width: float) -> Clusters:
     """Group a sample of one column in cells of ``width``, counted from ``origin``."""
     scale, is_relative = sample.effective_size / sample.total, sample.weights is not None and not sample.is_counts
     values, weights = sample.columns[0], sample.weights
-    parts = []
+    parts: list[Clusters] = []
     while len(values) > _SORTED_ROWS:  # One pass takes each bulk. Windows differ by whole cells, so any will do.
         rest = Sample.of(values, weights, workers=sample.workers) if parts else sample
         first = np.floor((rest.glimpse[0, rest.glimpse.size // 2] - origin) / width) - _WINDOW // 2

@@ -7,12 +7,13 @@ import math
 import numpy as np
 
 from parzen._math.adaptive.assemble import assemble
-from parzen._math.adaptive.clusters import Clusters, combine, gather
-from parzen._math.adaptive.mirror import mirrored
+from parzen._math.adaptive.clusters import combine, gather
 from parzen._math.adaptive.layer import Layer
+from parzen._math.adaptive.mirror import mirrored
 from parzen._math.adaptive.pyramid import KERNEL, Level, build
 from parzen._math.adaptive.shrink import denoised, trained_network
-from parzen._math.sample import Floats, Sample
+from parzen._math.adaptive.ties import discounted, rounding_step, without_point_masses
+from parzen._math.sample import Sample
 
 _CELLS_PER_BANDWIDTH = 16
 _CELL_PER_STEP = 0.36  # Cells this wide, in rounding steps, hide the rounding.
@@ -53,44 +54,18 @@ def pyramid_of(
     depth = math.ceil(math.log2(span / (_TOP_CELLS * width)) - 1e-9)
 
     clusters = gather(sample, origin - _NUDGE * width, width)
-    smallest_cell = min(max(_CELL_PER_STEP * _rounding_step(clusters), 1), _CELLS_PER_BANDWIDTH)
-    skipped = min(math.ceil(math.log2(smallest_cell)), depth)
-    clusters, places, masses = _without_point_masses(clusters)
-    spikes = [Layer(origin + width * places[None], masses, 2**skipped * width / bandwidth)] if len(masses) else []
+    step = rounding_step(clusters)
+    skipped = min(math.ceil(math.log2(min(max(_CELL_PER_STEP * step, 1), _CELLS_PER_BANDWIDTH))), depth)
+    clusters, places, masses = without_point_masses(clusters if step else discounted(clusters))
+    places = origin + width * (places - _NUDGE)
+    spike = math.ldexp(width, skipped)
+    for bound in [] if periodic else bounds:  # A point mass at a bound keeps its weight when the kernel is cut.
+        near = np.abs(places - bound) < _REACH * spike
+        places, masses = np.append(places, 2 * bound - places[near]), np.append(masses, masses[near])
+    spikes = [Layer(places[None], masses, spike / bandwidth)] if len(masses) else []
     if periodic:
         parts = [clusters._replace(mean=clusters.mean + turn * round(span / width)) for turn in range(-2, 3)]
     else:
         parts = [clusters] + [mirrored(clusters, (bound - origin) / width + _NUDGE, 2**skipped) for bound in bounds]
     levels = build(combine(parts, 2**skipped), depth - skipped)
     return origin, math.ldexp(width, depth + 1 - len(levels)), levels, spikes
-
-
-def _without_point_masses(clusters: Clusters) -> tuple[Clusters, Floats, Floats]:
-    """Level the cells that tower over both their occupied neighbours, since filters would ring around them.
-
-    Also returns the places and the masses of what was taken off.
-    """
-    padded = np.concatenate(([0], clusters.mass, [0]))
-    beside = np.maximum(np.maximum(padded[:-2], padded[2:]), np.minimum(clusters.mass, 1e-3))
-    excess = clusters.mass - beside
-    towers = (excess > 3 * beside) & (excess * excess > 12 * clusters.noise)
-    mass = np.where(towers, beside, clusters.mass)
-    levelled = clusters._replace(mass=mass, noise=clusters.noise * (mass / clusters.mass))
-    return levelled, clusters.mean[towers], excess[towers]
-
-
-def _rounding_step(clusters: Clusters) -> float:
-    """The spacing of the values if most observations are ties, and otherwise 0.
-
-    The heaviest value has no vote: one point mass among continuous data is not rounding.
-    """
-    if len(clusters.mean) < 2:
-        return 0.0
-    votes = clusters.mass.copy()
-    votes[votes.argmax()] = 0
-    tied = (clusters.variance < 1e-9) & (clusters.mass**2 > 1.5 * clusters.noise)
-    if votes @ tied <= votes.sum() / 2:
-        return 0.0
-    gaps = np.diff(clusters.mean)
-    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    return float(np.quantile(nearest[tied], 0.9, weights=votes[tied], method="inverted_cdf"))

@@ -25,7 +25,7 @@ _DESIGN = np.column_stack((np.vander(_CENTRES, 4, increasing=True), np.log(_CENT
 
 def mirrored(clusters: Clusters, bound: float, finest: float) -> Clusters:
     """The image in ``bound``, which is on a cell wall. No bin is narrower than ``finest`` cells, a power of two."""
-    if bound > clusters.mean[0]:
+    if 2 * bound > clusters.mean[0] + clusters.mean[-1]:
         clusters = clusters.take(slice(None, None, -1))
     ratio = _ratio(np.abs(clusters.mean - bound), clusters.mass, finest)
     noise = clusters.noise * ratio * (2 + ratio)  # At the edge, an image and its original err together.

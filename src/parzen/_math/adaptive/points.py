@@ -26,7 +26,7 @@ def adapt_points(
     counts = np.ones(sample.rows) if sample.weights is None else sample.weights * (sample.effective_size / sample.total)
     widths = _PILOT * bandwidth
     wrapped = Images(sample.columns, counts, np.broadcast_to(widths[:, None], sample.columns.shape))
-    for column in np.flatnonzero(periodic):
+    for column in np.flatnonzero(periodic).tolist():
         values, first, last = sample.columns[column], low[column], high[column]
         wrapped.add(
             column, [(values + (last - first), values - first, 1.0), (values - (last - first), last - values, 1.0)]
@@ -36,7 +36,7 @@ def adapt_points(
     )
     pilot = _counts_near(neighbours, sample.columns)
 
-    bounded = np.flatnonzero((np.isfinite(low) | np.isfinite(high)) & ~np.array(periodic))
+    bounded = np.flatnonzero((np.isfinite(low) | np.isfinite(high)) & ~np.array(periodic)).tolist()
     for column in bounded:  # Make up for the part of the pilot's kernel that lies outside.
         from scipy.special import ndtr
 

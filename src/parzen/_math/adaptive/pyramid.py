@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parzen._math.adaptive.clusters import Clusters
+from parzen._math.adaptive.clusters import Clusters, sums_by
 from parzen._math.sample import Floats
 
 KERNEL = 0.9  # Wide enough that a row of these Gaussians ripples by less than 1e-6.
+LAST_NODE = 2.0**50  # Not far beyond this, floats skip whole numbers.
 _CUTOFF = 1.1  # Of a level's low-pass filter, in radians per cell.
 _CORE = 32  # Nodes either side of a seed that get the level's detail: the reach of the parent's filters.
 _MARGIN = 28  # Further nodes, which only feed the filters.
@@ -96,9 +97,9 @@ def build(clusters: Clusters, depth: int) -> list[Level]:
     for index, level in enumerate(stack):
         above = [cells * 2**step for step, cells in enumerate(seeds[index : index + _LOOKAHEAD + 1])]
         wanted = np.unique(np.concatenate([np.floor(wanted / 2), *above]))
-        wanted = wanted[np.abs(wanted) < 2.0**50]  # Beyond this, floats skip nodes.
+        wanted = wanted[np.abs(wanted) < LAST_NODE]
         if len(wanted):
-            levels.append(_deposit(level, wanted))
+            levels.append(deposit(level, wanted))
     return levels
 
 
@@ -127,7 +128,7 @@ def surround(cells: Floats, reach: int) -> Floats:
     return np.repeat(first - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
 
-def _deposit(clusters: Clusters, seeds: Floats) -> Level:
+def deposit(clusters: Clusters, seeds: Floats) -> Level:
     """Spread each cluster near a seed over the nodes, so that each of its observations is ``KERNEL`` cells wide."""
     nodes = surround(seeds, _CORE + _MARGIN)
     core = np.zeros(len(nodes), dtype=bool)
@@ -140,7 +141,7 @@ def _deposit(clusters: Clusters, seeds: Floats) -> Level:
     distance = _DEPOSIT_REACH[:, None] - offset
     shares = np.exp(distance * distance * (-0.5 / (KERNEL**2 + clusters.variance)))
     shares *= clusters.mass / shares.sum(axis=0)
-    mass = np.bincount((_DEPOSIT_REACH[:, None] + place).ravel(), shares.ravel(), len(nodes))
+    mass = sums_by((_DEPOSIT_REACH[:, None] + place).ravel(), shares.ravel(), len(nodes))
     by_cell = np.zeros((3, len(nodes)))
     by_cell[:, place] = clusters.mass, clusters.noise, offset
     return Level(nodes, core, mass, *by_cell)
