@@ -31,7 +31,8 @@ def _fill_window(
     y, count = points[column, point], axes[column, 2]
     position = np.ceil((y - nodes[column, 0] - axes[column, 0]) * axes[column, 1])
     start = int(min(max(position, 0.0), count))
-    length = int(min(max(position + axes[column, 3], 0.0), count)) - start
+    stop = min(position + axes[column, 3], np.floor((y - nodes[column, 0] + axes[column, 0]) * axes[column, 1]) + 1)
+    length = int(min(max(stop, 0.0), count)) - start
     begin, end = offsets[column], offsets[column + 1]
     is_bell = end - begin == 1 and table[begin, LINEAR] == 0
     for i in range(0, length, LANES):

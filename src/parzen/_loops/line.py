@@ -28,7 +28,7 @@ from parzen._loops.terms import (
 )
 
 NODES = 16
-_BUFFER = 256
+_BUFFER = 128
 _SMOOTH = 2.9  # The most that a base-2 exponent may change from the centre of a node to its end.
 
 
@@ -136,7 +136,7 @@ def sum_line(
         x = queries[query]
         skip = skipped[query] if len(skipped) else -1
         total, size, shift, floor = 0.0, 0.0, EMPTY_SHIFT, -np.inf
-        stack[0], spans[0], depth = 1, leaves, 1
+        stack[0], spans[0], depth, filled = 1, leaves, 1, 0
         while depth:
             depth -= 1
             node, span = stack[depth], spans[depth]
@@ -163,21 +163,23 @@ def sum_line(
                     depth += 1
                 continue
             radius = (ranges[node, 1] - ranges[node, 0]) / 2
-            for begin in range(start, stop, _BUFFER):
-                end = min(begin + _BUFFER, stop)
-                for i in range(begin, end, LANES):
-                    if use_proxies:
-                        distance, weight = high - (load(nodes, i) + 1.0) * radius, load(proxies, node * NODES + i)
-                    else:
-                        distance, weight = x - load(values, i), _weights_at(weights, i, end)
-                    factor, exponent = profile_at(table, first, last, distance)
-                    store(factors, i - begin, factor * weight)
-                    store(exponents, i - begin, exponent)
-                if not use_proxies and begin <= skip < end:
-                    factors[skip - begin] = 0.0
-                total, size, shift = add_terms(factors, exponents, end - begin, total, size, shift)
-            if size > 0:
-                floor = shift + log2_floor(size) + log_share
+            for i in range(start, stop, LANES):
+                if use_proxies:
+                    distance, weight = high - (load(nodes, i) + 1.0) * radius, load(proxies, node * NODES + i)
+                else:
+                    distance, weight = x - load(values, i), _weights_at(weights, i, stop)
+                factor, exponent = profile_at(table, first, last, distance)
+                store(factors, filled, factor * weight)
+                store(exponents, filled, exponent)
+                if not use_proxies and i <= skip < i + LANES:
+                    factors[filled + skip - i] = 0.0
+                filled += LANES
+                if filled == _BUFFER or (size == 0 and i + LANES >= stop):  # The first terms set a floor for pruning.
+                    total, size, shift = add_terms(factors, exponents, filled, total, size, shift)
+                    filled = 0
+                    if size > 0:
+                        floor = shift + log2_floor(size) + log_share
+        total, size, shift = add_terms(factors, exponents, filled, total, size, shift)
         totals[query], shifts[query] = total, shift
 
 
@@ -196,12 +198,50 @@ def look_up(queries: Floats, origin: float, inverse_width: float, rows: Integers
         position = (queries[i] - origin) * inverse_width
         is_inside = 0 <= position < len(rows)
         cell = np.uintp(position if is_inside else 0.0)
-        row = (rows[cell] if is_inside else 0) * NODES
+        row = np.uintp(rows[cell] if is_inside else 0)
         t = 2 * (position - cell) - 1
-        square = t * t
-        fourth = square * square
-        lane = lane_numbers()
-        is_odd = lane - where_less(lane, 4.0, where_less(lane, 2.0, 0.0, 2.0), where_less(lane, 6.0, 4.0, 6.0))
-        powers = where_less(is_odd, 1.0, 1.0, t) * where_less(lane, 4.0, 1.0, fourth)
-        powers *= where_less(lane - where_less(lane, 4.0, 0.0, 4.0), 2.0, 1.0, square)
-        out[i] = lane_sum((load(series, row) + load(series, row + LANES) * (fourth * fourth)) * powers)
+        square, even, odd = t * t, series[row, NODES - 2], series[row, NODES - 1]
+        for k in (12, 10, 8, 6, 4, 2, 0):
+            even, odd = even * square + series[row, k], odd * square + series[row, k + 1]
+        out[i] = even + t * odd
+
+
+@loop
+def look_up_linear(queries: Floats, origin: float, inverse_width: float, segments: Floats, out: Floats) -> None:
+    """Evaluate the (value, rise) of each query's cell; NaN outside the cells."""
+    for i in range(len(queries)):
+        position = (queries[i] - origin) * inverse_width
+        is_inside = 0 <= position < len(segments)
+        cell = np.uintp(position if is_inside else 0.0)
+        out[i] = segments[cell, 0] + segments[cell, 1] * (position - cell) if is_inside else np.nan
+
+
+@loop
+def count_below(
+    values: Floats, starts: Integers, inverse_width: float, queries: Floats, reach: float, out: Integers
+) -> None:
+    """For each query x, how many of the sorted values y have ``x - y >= reach``.
+
+    ``starts[k]`` is how many lie below ``values[0] + k / inverse_width``: a guess that a short search corrects.
+    """
+    count = len(values) - LANES
+    for i in range(len(queries)):
+        position = (queries[i] - reach - values[0]) * inverse_width
+        out[i] = starts[int(min(position, len(starts) - 1)) if position > 0 else 0]
+    for i in range(len(queries)):
+        x, begin = queries[i], out[i]
+        if begin > 0 and not x - values[begin - 1] >= reach:
+            begin = 0
+        length = 2 * LANES
+        while begin + length < count and x - values[begin + length] >= reach:
+            begin, length = begin + length, 2 * length
+        length = min(length, count - begin)
+        while length > 2 * LANES:
+            half = length >> 1
+            begin, length = (begin + half, length - half) if x - values[begin + half] >= reach else (begin, half)
+        found = splat(0.0)
+        for k in range(0, length, LANES):
+            found += where_less(
+                lane_numbers(), length - k, where_less(x - load(values, begin + k), reach, 0.0, 1.0), 0.0
+            )
+        out[i] = begin + int(lane_sum(found))

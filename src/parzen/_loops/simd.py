@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
 LOWEST_EXPONENT = -1020.0
@@ -35,6 +35,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _VECTOR = VectorType()
+intrinsic: Any = extending.intrinsic  # Its own annotations keep the first argument, which callers do not pass.
 Vector = Any  # For annotations in compiled code.
 
 
@@ -151,7 +152,7 @@ def add_powers(_: Any, memory: Any, index: Any, weight: Any, t: Any) -> Any:
     """``memory[index : index + 4] += weight * (1, t, t², t³)``."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, memory, *arguments[:2], lanes=4)
+        address = _address(context, builder, memory, arguments[0], arguments[1], lanes=4)
         weights, ts = (_broadcast(builder, number, 4) for number in arguments[2:])
         odd = _shuffle(builder, weights, builder.fmul(weights, ts), [0, 5, 2, 7])
         upper = _shuffle(builder, ts.type([1.0] * 4), builder.fmul(ts, ts), [0, 1, 6, 7])

@@ -10,6 +10,9 @@ from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 
+TIED_VARIANCE = 1e-11
+"""In squared widths. A cell with less holds tied values, and rounding."""
+
 _ROWS_PER_TASK = 1 << 19
 _MEMORY = 1 << 26  # Bytes for all the tasks' moments.
 
@@ -35,16 +38,12 @@ class Cells:
         """
         occupied = np.flatnonzero(self.moments[:, 0])
         total, first, second, third = self.moments[occupied].T
-        mean, square = first / total, second / total
-        variance = square - mean * mean
-        is_spread = variance > 1e-11  # Less is rounding: the points are tied.
-        variance = np.where(is_spread, variance, 0.0)
-        lean = (third / total - mean * (3 * variance + mean * mean)) / np.where(is_spread, 2 * variance, np.inf)
-        root = np.sqrt(lean * lean + variance)
-        upper_share = np.where(is_spread, 0.5 - 0.5 * lean / np.where(is_spread, root, 1.0), 0.0)
-        offsets = np.clip(np.stack([mean + lean - root, mean + lean + root], axis=1), -0.5, 0.5)
+        mean = first / total
+        variance = second / total - mean * mean
+        steps, shares = two_point_rule(variance, third / total - mean * (3 * variance + mean * mean))
+        offsets = np.clip(mean + steps, -0.5, 0.5).T
         values = ((occupied[:, None] + 0.5 + offsets) * self.width + (self.origin - origin)).ravel()
-        weights = np.stack([total * (1 - upper_share), total * upper_share], axis=1).ravel()
+        weights = (total * shares).T.ravel()
         values, weights = values[weights > 0], weights[weights > 0]
         if not self.outside.size:
             return values, weights
@@ -57,6 +56,15 @@ class Cells:
         )
 
 
+def two_point_rule(variance: Floats, third: Floats) -> tuple[Floats, Floats]:
+    """Two offsets from the mean, and their shares of the weight, that have these central moments."""
+    is_spread = variance > TIED_VARIANCE
+    lean = third / np.where(is_spread, 2 * variance, np.inf)
+    root = np.sqrt(lean * lean + np.where(is_spread, variance, 0.0))
+    upper_share = np.where(is_spread, 0.5 - 0.5 * lean / np.where(is_spread, root, 1.0), 0.0)
+    return np.array([lean - root, lean + root]), np.array([1 - upper_share, upper_share])
+
+
 def accumulate(
     sample: Sample,
     origin: float,
@@ -65,6 +73,7 @@ def accumulate(
     cuts: tuple[float, ...] = (),
     margin: float = 0.0,
     compiled: bool | None = None,
+    keep_outside: bool = True,
 ) -> Cells:
     """Summarise a sample of one column in ``count`` cells.
 
@@ -76,14 +85,14 @@ def accumulate(
     if compiled is None:
         compiled = sample.rows > SMALL_ROWS or (sample.rows > 1024 and compiler_is_warm())
     if compiled:
-        from parzen._loops.cells import add_moments
+        from parzen._loops.cells import SPARE_ROWS, add_moments
 
         def add_range(start: int, stop: int) -> tuple[Floats, np.ndarray]:
-            part, spilled = np.zeros((slots + 1, 4)), np.empty(stop - start + 1, np.intp)
+            part, spilled = np.zeros((slots + SPARE_ROWS, 4)), np.empty((stop - start + 1) * keep_outside, np.intp)
             share = NO_WEIGHTS if weights is None else weights[start:stop]
             arguments = (float(origin), 1 / float(width), np.array(cuts, np.float64), float(margin))
             spills = add_moments(values[start:stop], share, *arguments, part, spilled)
-            return part[:-1], spilled[:spills] + start
+            return part[:slots], spilled[:spills] + start
 
         step = max(_ROWS_PER_TASK, sample.rows * 32 * slots // _MEMORY, sample.rows // 64)
         parts = run_ranges(add_range, sample.rows, step, sample.workers)
@@ -102,6 +111,7 @@ def accumulate(
             kept &= np.abs(t - cut) >= margin
         outside = np.flatnonzero(~kept)
         slot[outside] = slots
+        outside = outside if keep_outside else outside[:0]
         term = np.ones(sample.rows) if weights is None else weights.copy()
         moments = np.empty((slots, 4))
         for power in range(4):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -51,11 +51,20 @@ class Profile:
     stiffness: float = 0.0
     has_jumps: bool = False
 
+    def __hash__(self) -> int:
+        return hash((len(self.pieces), self.peak))  # Cheap, since profiles key caches on every call.
+
     @cached_property
     def is_gaussian(self) -> bool:
         """Whether this is a constant times exp(-u²/2)."""
         first = self.pieces[0]
         return len(self.pieces) == 1 and len(first.coefficients) == 1 and (first.quadratic, first.linear) == (0.5, 0)
+
+    @cached_property
+    def is_box(self) -> bool:
+        """Whether this is one constant on an interval, and zero outside it."""
+        inner = {(piece.coefficients, piece.quadratic, piece.linear) for piece in self.pieces[1:-1]}
+        return inner == {((self.peak,), 0, 0)} and self.bounds[0] == self.bounds[-1] == 0
 
     @cached_property
     def arrays(self) -> tuple[Floats, Floats]:
@@ -98,6 +107,7 @@ class Profile:
             starts[-1] = math.nextafter(starts[-1], math.inf)
         return starts
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def reach(self, share: float) -> float:
         """A distance beyond which the profile stays under ``share`` of its peak."""
         reach, level = 0.0, share * self.peak
@@ -146,7 +156,7 @@ def mirror(pieces: Sequence[Piece], stop: float) -> tuple[Piece, ...]:
 
 
 def _polynomial_at(piece: Piece, u: Floats) -> Floats:
-    return np.polyval(piece.coefficients[::-1], (u - piece.anchor) * piece.stretch)
+    return np.asarray(np.polyval(piece.coefficients[::-1], (u - piece.anchor) * piece.stretch), np.float64)
 
 
 @cache
@@ -186,7 +196,7 @@ def fit_pieces(function: Callable[[Floats], Floats], edges: Sequence[float]) -> 
     """
     checks = np.linspace(-1, 1, 41) * (1 - 2.0**-30)
     pieces: list[Piece] = []
-    height = np.abs(function(np.array(edges))).max()
+    height = max(abs(float(function(np.array([edge]))[0])) for edge in edges)
     waiting = [(start, stop, math.inf) for start, stop in pairwise(edges)][::-1]
     while waiting:
         start, stop, parent_error = waiting.pop()

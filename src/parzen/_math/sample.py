@@ -139,4 +139,4 @@ class Sample:
 
 def _golden_fractions() -> Floats:
     """Evenly spread fractions that share no period with the rows."""
-    return np.arange(_SKETCH_ROWS) * 0.6180339887498949 % 1.0
+    return np.arange(_SKETCH_ROWS, dtype=np.float64) * 0.6180339887498949 % 1.0

@@ -16,11 +16,6 @@ from parzen._math.threads import run_ranges, run_tasks
 _TERMS_PER_TASK = 1 << 27  # Times the columns: about a twentieth of a second.
 
 
-def can_rescale(sample: Sample, scales: Floats, tolerance: float) -> bool:
-    """Whether measuring the points in scales, which the Gaussian loop needs, keeps enough of their digits."""
-    return bool(((sample.high - sample.low) / scales).max() < max(1e3, tolerance * 2.0**53 / 256))
-
-
 class Blocks:
     """The sample in blocks, rescaled for the Gaussian loop or as it is for other profiles.
 
@@ -33,7 +28,7 @@ class Blocks:
         size = MAX_BLOCK if dimension > 3 else MAX_BLOCK // 2 if is_gaussian else MAX_BLOCK // 4
         count = -(-sample.rows // size)
         self.order = _kd_order(sample, scales, size) if is_ordered else np.arange(sample.rows)
-        self.origin = (sample.low + sample.high) / 2 if is_gaussian else np.zeros(dimension)
+        self.origin = sample.glimpse[:, sample.glimpse.shape[1] // 2].copy() if is_gaussian else np.zeros(dimension)
         self.factor = math.sqrt(LOG2_E / 2) / scales if is_gaussian else np.ones(dimension)
         self.blocks, self.boxes = _aligned((count, dimension, size)), np.empty((2 * count - 1, 2, dimension))
         fill_blocks(sample.columns, self.order, self.origin, self.factor, self.blocks, self.boxes)
@@ -43,7 +38,10 @@ class Blocks:
     def sums(
         self, profiles: tuple[Profile, ...], tolerance: float, queries: Floats, skipped: np.ndarray | None = None
     ) -> tuple[Floats, Floats]:
-        """The sum at each query as ``total * exp(shift)``, leaving out row ``skipped[query]`` if that is given."""
+        """The sum at each query as ``total * exp(shift)``, leaving out row ``skipped[query]`` if that is given.
+
+        The Gaussian loop gives NaN for queries so far from the middle of the data that rescaling blurs them.
+        """
         sample = self.sample
         points = np.ascontiguousarray((queries.T - self.origin) * self.factor)
         homes = np.empty(len(points), np.intp)
@@ -72,6 +70,9 @@ class Blocks:
         terms = sample.rows * sample.dimension * (1 if self.is_gaussian else 8)
         shared = max(len(points) // 16, MAX_GROUP, (1 << 21) // terms)
         run_ranges(sum_range, len(points), min(shared, max(8, _TERMS_PER_TASK // terms)), sample.workers)
+        if self.is_gaussian:
+            blur = 2.0**-51 * np.abs(points).sum(axis=1) * np.sqrt(1 + np.abs(found[1]))
+            found[0, ~(blur < max(tolerance / 4, 1e-12) + 2.0**-51 * np.abs(found[1]))] = np.nan
         totals, shifts = np.empty_like(found)
         totals[order], shifts[order] = found[0], found[1] * math.log(2)
         if self.is_gaussian:

@@ -31,26 +31,36 @@ def _least_trusted(total: float, profile: Profile, depth: float) -> float:
 
 
 class Condensed:
-    """The sample as two points in each of many narrow cells. Points far from the bulk are kept as they are."""
+    """The sample as two points in each of many narrow cells. Points outside the bulk are kept as they are."""
 
     def __init__(self, sample: Sample, scale: float, tolerance: float, depth: float) -> None:
         self.scale, self.tolerance, self.depth = scale, tolerance, depth
         width = scale * (1536 * tolerance / 4) ** 0.25 / depth
-        low, high = _bulk(sample, width * min(_MAX_CELLS, sample.rows // 4))
-        self.origin = (low + high) / 2
-        cells = accumulate(sample, low, width, int((high - low) / width) + 1, compiled=True)
-        self.line = Line(*cells.points(self.origin), sample.workers, is_sorted=True)
+        low, high = np.clip(bulk(sample, width * min(_MAX_CELLS, sample.rows // 16)), *sample.glimpse[0, [0, -1]])
+        count = int((high - low) / width) + 1
+        self.origin, self.radius = low + count * width / 2, count * width / 2
+        self.line = Line(
+            *accumulate(sample, low, width, count, compiled=True).points(self.origin), sample.workers, True
+        )
 
-    def values(self, profile: Profile, queries: Floats) -> Floats:
+    def sums(self, profile: Profile, queries: Floats) -> tuple[Floats, Floats]:
+        """The sum at each query as ``total * exp(shift)``."""
         offsets = queries - self.origin
-        is_blurred = np.abs(offsets) > self.scale * self.tolerance * 2.0**53 / (64 * self.depth)  # By its rounding.
         totals, shifts = self.line.sums(profile, self.scale, self.tolerance / 8, offsets)
-        totals *= np.exp(shifts)
-        totals[is_blurred | (np.abs(totals) < _least_trusted(self.line.total, profile, self.depth))] = np.nan
-        return totals
+        beyond = (offsets - np.clip(offsets, -self.radius, self.radius)) / self.scale
+        factor, exponent = profile.split(beyond)
+        with np.errstate(divide="ignore"):
+            logs = np.log(np.abs(totals)) + shifts
+            # Far from the cells, it is enough that their terms are too small for their error to matter.
+            from_cells = np.log(self.line.total * np.abs(factor)) + (0 if exponent is None else exponent)
+        is_trusted = logs >= math.log(_least_trusted(self.line.total, profile, self.depth))
+        is_trusted |= (np.abs(beyond) > self.depth) & (logs >= from_cells - math.log(self.tolerance / 8))
+        # Measuring from the origin rounds positions.
+        is_trusted &= np.abs(offsets) * np.sqrt(2 + np.abs(shifts)) < self.scale * self.tolerance * 2.0**48
+        return np.where(is_trusted, totals, np.nan), shifts
 
 
-def _bulk(sample: Sample, length: float) -> tuple[float, float]:
+def bulk(sample: Sample, length: float) -> tuple[float, float]:
     """An interval of at most this length that holds as many of the values as it can."""
     low, high = float(sample.low[0]), float(sample.high[0])
     if high - low <= length:
@@ -72,7 +82,7 @@ def tabulated(
 ) -> Floats:
     """Interpolate ``evaluate`` on the cells that hold more queries than it takes to fit them."""
     width = scale / 2 if tolerance >= 1e-7 else scale / 4
-    low, high = _bulk(sample, width * min(_MAX_TABLE_CELLS, len(queries)))
+    low, high = bulk(sample, width * min(_MAX_TABLE_CELLS, len(queries)))
     origin, count = low - NEAR * scale, int((high - low + 2 * NEAR * scale) / width) + 1
     if max(abs(low), abs(high)) > scale * tolerance * 2.0**53 / (256 * NEAR):  # Floats are too sparse for the nodes.
         return np.full(len(queries), np.nan)

@@ -38,28 +38,33 @@ def moment_grid(
     margin = blur / width if profile.has_jumps else 0.0
     if profile.has_jumps and 0.5 - max(map(abs, cuts)) < 2 * margin:  # The jumps are where cells meet.
         cuts = [-0.5, 0.5]
-    cells = accumulate(sample, axis[0] - reach * width, width, count, tuple(cuts), margin, compiled)
+    cells = accumulate(sample, axis[0] - reach * width, width, count, tuple(cuts), margin, compiled, margin > 0)
 
     edges = np.array([-0.5, *cuts, 0.5])
     centres, radii = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2
     offsets = centres[:, None] + radii[:, None] * chebyshev_nodes(4)
     distances = (reach - 0.5 - np.arange(2 * reach))[:, None, None] - offsets
     cubics = interpolate(profile(distances * width, scale))
-    cubics[:, radii < 1e-4, 1:] = 0  # A sliver's slopes are all rounding, but its moments about the centre are not.
-    taps = np.einsum("cpj,pjk->cpk", cubics, _recentre(centres, np.maximum(radii, 1e-4))).ravel()
+    if cuts:
+        cubics[:, radii < 1e-4, 1:] = 0  # A sliver's slopes are all rounding, but its moments about the centre are not.
+        taps = np.einsum("cpj,pjk->cpk", cubics, _recentre(centres, np.maximum(radii, 1e-4))).ravel()
+    else:
+        taps = (cubics * [1, 2, 4, 8]).ravel()
     moments = cells.moments.ravel()
     windows = np.lib.stride_tricks.as_strided(moments, (len(axis), len(taps)), (32 * per_node * len(centres), 8))
     total = np.vecdot(windows, taps)
     if margin and (close := np.abs(cells.outside - cells.origin - count * width / 2) < count * width / 2).any():
-        values, inverse = np.unique(cells.outside[close], return_inverse=True)
-        on_jumps = Sample.of(values, np.bincount(inverse, cells.outside_weights[close]))
+        values, weights = np.unique(cells.outside[close], return_counts=True)
+        if sample.weights is not None:
+            weights = np.bincount(values.searchsorted(cells.outside[close]), cells.outside_weights[close])
+        on_jumps = Sample.of(values, weights.astype(np.float64))
         total += plain_grid(on_jumps, np.array([scale]), [profile], [axis])
     return total
 
 
 def _recentre(centres: Floats, radii: Floats) -> Floats:
     """For each part of a cell, the coefficient of tᵏ in ((t - centre) / radius)ʲ."""
-    j, k = np.ogrid[:4, :4]
+    j, k = np.arange(4)[:, None], np.arange(4)
     binomials = np.array([[1, 0, 0, 0], [1, 1, 0, 0], [1, 2, 1, 0], [1, 3, 3, 1]])
     return binomials * (-centres[:, None, None]) ** np.maximum(j - k, 0) / radii[:, None, None] ** j
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from parzen._math.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
 if TYPE_CHECKING:
+    from parzen._math.engine.blocks import Blocks
     from parzen._math.engine.line import Line
 
 T = TypeVar("T")
@@ -44,15 +46,18 @@ class KernelSum:
 
     def values(self, profiles: Sequence[Profile], queries: Floats, log_factor: float = 0.0) -> Floats:
         """The sums times ``exp(log_factor)``. NaN queries give NaN."""
-        totals, shifts = self._sums(tuple(profiles), queries)
-        if shifts is None and abs(log_factor) < 700:
-            return np.multiply(totals, math.exp(log_factor), out=totals)
-        half = np.exp((log_factor if shifts is None else shifts + log_factor) / 2)  # In two steps, against underflow.
-        return totals * half * half
+
+        def scaled(totals: Floats, shifts: Floats | None) -> Floats:
+            if shifts is None and abs(log_factor) < 700:
+                return np.multiply(totals, math.exp(log_factor), out=totals)
+            half = np.exp((log_factor if shifts is None else shifts + log_factor) / 2)  # Two steps avoid underflow.
+            return totals * half * half
+
+        return self._evaluate(tuple(profiles), queries, scaled)
 
     def logs(self, profiles: Sequence[Profile], queries: Floats) -> Floats:
         """The logarithms of the sums, however small those are."""
-        return _logs(*self._sums(tuple(profiles), queries))
+        return self._evaluate(tuple(profiles), queries, _logs)
 
     def logs_of_others(self, profiles: Sequence[Profile]) -> Floats:
         """For each row of the sample, the logarithm of the sum there over all the other rows."""
@@ -101,18 +106,19 @@ class KernelSum:
             self._built[key] = build()
         return self._built[key]
 
-    def _sums(self, profiles: tuple[Profile, ...], queries: Floats) -> tuple[Floats, Floats | None]:
-        """The sums as ``total * exp(shift)``, or with no shifts if none needs one."""
-        queries = np.require(queries, np.float64, "CW")
+    def _evaluate(
+        self, profiles: tuple[Profile, ...], queries: Floats, finish: Callable[[Floats, Floats | None], Floats]
+    ) -> Floats:
+        """``finish(total, shift)`` for sums ``total * exp(shift)``; the quick routes need no shift."""
+        queries = np.require(queries, np.float64, ["C", "W"])
         totals = self._quick_values(profiles, queries)
         if totals is None:
-            return self._direct_sums(profiles, queries)
-        left = np.flatnonzero(np.isnan(totals))
-        if not left.size:
-            return totals, None
-        shifts = np.zeros(len(totals))
-        totals[left], shifts[left] = self._direct_sums(profiles, queries[:, left])
-        return totals, shifts
+            return finish(*self._direct_sums(profiles, queries))
+        (left,) = np.isnan(totals).nonzero()
+        results = finish(totals, None)
+        if left.size:
+            results[left] = finish(*self._direct_sums(profiles, queries[:, left]))
+        return results
 
     def _direct_sums(
         self, profiles: tuple[Profile, ...], queries: Floats, skipped: np.ndarray | None = None
@@ -122,7 +128,7 @@ class KernelSum:
             is_known = ~np.isnan(queries).any(axis=0)
             room = np.minimum(self.scales, 1e200) * _FARTHEST
             near = np.clip(queries[:, is_known], (sample.low - room)[:, None], (sample.high + room)[:, None])
-            totals, shifts = np.full(len(is_known), np.nan), np.zeros(len(is_known))
+            totals, shifts = np.full(queries.shape[1], np.nan), np.zeros(queries.shape[1])
             totals[is_known], shifts[is_known] = self._finite_sums(profiles, near, skipped)
             return totals, shifts
         return self._finite_sums(profiles, queries, skipped)
@@ -133,15 +139,23 @@ class KernelSum:
         sample, count = self.sample, queries.shape[1]
         if not count or self._is_small(count):
             return plain_sums(sample, self.scales, profiles, queries, skipped)
+        if sample.dimension == 1 and skipped is None:
+            return self._line_sums(profiles[0], queries[0], self.tolerance)
         if sample.dimension == 1:
             return self._line().sums(profiles[0], float(self.scales[0]), self.tolerance, queries[0], skipped)
 
-        from parzen._math.engine.blocks import Blocks, can_rescale
+        is_gaussian = all(profile.is_gaussian for profile in profiles)
+        totals, shifts = self._blocks(is_gaussian, count).sums(profiles, self.tolerance, queries, skipped)
+        if is_gaussian and (blurred := np.flatnonzero(np.isnan(totals))).size:
+            rest = (queries[:, blurred], None if skipped is None else skipped[blurred])
+            totals[blurred], shifts[blurred] = self._blocks(False, len(blurred)).sums(profiles, self.tolerance, *rest)
+        return totals, shifts
 
-        is_gaussian = all(p.is_gaussian for p in profiles) and can_rescale(sample, self.scales, self.tolerance)
-        is_ordered = count > (1024 if is_gaussian else 128) * (1 if sample.dimension <= 6 else 8)
-        blocks = self._once((is_gaussian, is_ordered), lambda: Blocks(sample, self.scales, is_gaussian, is_ordered))
-        return blocks.sums(profiles, self.tolerance, queries, skipped)
+    def _blocks(self, is_gaussian: bool, queries: int) -> Blocks:
+        from parzen._math.engine.blocks import Blocks
+
+        is_ordered = queries > (1024 if is_gaussian else 128) * (1 if self.sample.dimension <= 6 else 8)
+        return self._once((is_gaussian, is_ordered), lambda: Blocks(self.sample, self.scales, is_gaussian, is_ordered))
 
     def _line(self) -> Line:
         from parzen._math.engine.line import Line
@@ -154,7 +168,7 @@ class KernelSum:
             return None
         sample, is_small = self.sample, self._is_small(queries.shape[1])
         if sample.dimension == 1 and not is_small:
-            return None if profiles[0].knots else self._smooth_values(profiles[0], queries[0])
+            return (self._cornered_values if profiles[0].knots else self._smooth_values)(profiles[0], queries[0])
         if not all(profile.is_gaussian for profile in profiles) or not (is_small or sample.dimension <= 3):
             return None
         if is_small:
@@ -166,30 +180,39 @@ class KernelSum:
             values = gaussian_values(sample, self.scales, self.tolerance, queries)
         return None if values is None else values * math.prod(profile.peak for profile in profiles)
 
-    def _smooth_values(self, profile: Profile, queries: Floats) -> Floats:
-        from parzen._math.engine.condensed import FAR, NEAR, Condensed, tabulated
+    def _cornered_values(self, profile: Profile, queries: Floats) -> Floats | None:
+        from parzen._math.engine.cornered import cornered_values
 
-        sample, scale = self.sample, float(self.scales[0])
+        if profile.is_box and len(queries) > self.sample.rows // 64:
+            return self._line().box_values(profile, float(self.scales[0]), self.tolerance, queries)
+        return cornered_values(self.sample, float(self.scales[0]), profile, self.tolerance, queries)
+
+    def _smooth_values(self, profile: Profile, queries: Floats) -> Floats | None:
+        from parzen._math.engine.condensed import tabulated
 
         def evaluate(points: Floats) -> Floats:
-            values = np.full(len(points), np.nan)
-            is_left = np.abs(points - sample.low[0]) < _FARTHEST * scale
-            for depth in (NEAR, FAR) if sample.rows > SMALL_ROWS else ():
-                if is_left.any():
-                    level = self._once(depth, lambda depth=depth: Condensed(sample, scale, self.tolerance, depth))  # type: ignore[misc]
-                    values[is_left] = level.values(profile, points[is_left])
-                    is_left &= np.isnan(values)
-            if is_left.any():
-                totals, shifts = self._line().sums(profile, scale, self.tolerance / 4, points[is_left])
-                values[is_left] = np.where(shifts > -600, totals * np.exp(shifts), np.nan)
-            return values
+            totals, shifts = self._line_sums(profile, points, self.tolerance / 4)
+            return totals * np.exp(shifts)
 
         if len(queries) < 1024:
-            return evaluate(queries)
-        values = tabulated(evaluate, sample, profile, scale, self.tolerance, queries)
-        left = np.flatnonzero(np.isnan(values))
-        values[left] = evaluate(queries[left])
-        return values
+            return None
+        return tabulated(evaluate, self.sample, profile, float(self.scales[0]), self.tolerance, queries)
+
+    def _line_sums(self, profile: Profile, queries: Floats, tolerance: float) -> tuple[Floats, Floats]:
+        """Sums in one column from the condensed sample, and from the sorted one where that cannot be trusted."""
+        from parzen._math.engine.condensed import FAR, NEAR, Condensed
+
+        sample, scale = self.sample, float(self.scales[0])
+        totals, shifts, left = np.empty(len(queries)), np.empty(len(queries)), np.arange(len(queries))
+        may_condense = not profile.knots and self.tolerance >= _FINEST_APPROXIMATION
+        for depth, least_rows in ((NEAR, SMALL_ROWS), (FAR, 1 << 22)):  # With fewer rows, sorting is as quick.
+            if may_condense and sample.rows > least_rows and left.size:
+                level = self._once(depth, partial(Condensed, sample, scale, self.tolerance, depth))
+                totals[left], shifts[left] = level.sums(profile, queries[left])
+                left = left[np.isnan(totals[left])]
+        if left.size:
+            totals[left], shifts[left] = self._line().sums(profile, scale, tolerance, queries[left])
+        return totals, shifts
 
 
 def grid_points(axes: Sequence[Floats]) -> Floats:

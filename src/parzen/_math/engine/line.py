@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from parzen._loops.line import build_line, sum_line
+from parzen._loops.line import build_line, count_below, sum_line
 from parzen._loops.simd import LANES
 from parzen._loops.terms import pack
 from parzen._math.compiler import NO_ROWS, NO_WEIGHTS
@@ -51,11 +51,39 @@ class Line:
         totals, shifts = np.empty(len(queries)), np.empty(len(queries))
 
         def sum_range(start: int, stop: int) -> None:
-            part = slice(start, stop)
-            sum_line(*tree, *shape, queries[part], positions[part], totals[part], shifts[part])
+            order = start + queries[start:stop].argsort()  # Neighbours take the same branches.
+            found = np.empty((2, stop - start))
+            sum_line(*tree, *shape, queries[order], positions[order] if len(positions) else positions, *found)
+            totals[order], shifts[order] = found
 
         run_ranges(sum_range, len(queries), min(max(512, len(queries) // 64), 1 << 15), self.workers)
         return totals, shifts * math.log(2)
+
+    def box_values(self, profile: Profile, scale: float, tolerance: float, queries: Floats) -> Floats:
+        """The sums of a box-shaped profile, as differences of running weights; NaN where those would cancel."""
+        values = self.values[:-LANES]
+        cells = self.rows // 4 + 1
+        width = max(float(values[-1] - values[0]) / cells, 1e-300)
+        starts = np.zeros(cells + 1, np.intp)
+        np.cumsum(np.bincount(((values - values[0]) / width).astype(np.intp), minlength=cells)[:cells], out=starts[1:])
+        running = np.append(0.0, np.cumsum(self.weights)) if len(self.weights) else None
+        edges = profile.starts(scale)[[1, -1]]
+        out = np.empty(len(queries))
+
+        def sum_range(start: int, stop: int) -> None:
+            ends = np.empty((2, stop - start), np.intp)
+            for end, edge in zip(ends, edges, strict=True):
+                count_below(self.values, starts, 1 / width, queries[start:stop], edge, end)
+            counts = ends[0] - ends[1]
+            is_sure = ~np.isnan(queries[start:stop])
+            if running is not None:
+                upper = running[ends[0]]
+                rounding, counts = 2.0**-53 * counts * upper, upper - running[ends[1]]
+                is_sure &= rounding <= tolerance * counts
+            out[start:stop] = np.where(is_sure, counts * profile.peak, np.nan)
+
+        run_ranges(sum_range, len(queries), 1 << 15, self.workers)
+        return out
 
     def _positions(self, rows: np.ndarray, values: Floats) -> np.ndarray:
         """Where these rows, which have these values, were sorted to. Unweighted ties are interchangeable."""

@@ -1,0 +1,265 @@
+"""Every route of the engine against a plain exact sum."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import log_expit, log_ndtr, logsumexp
+
+import parzen
+from parzen._math.cells import accumulate
+from parzen._math.engine import KernelSum
+from parzen._math.engine.kernel_sum import grid_points
+from parzen._math.sample import Sample
+
+
+def compact(shape):
+    """A kernel's log from its formula in v = 1 - |u|, which keeps its digits at the edge."""
+
+    def log_kernel(distance, scale):
+        v = (scale - np.abs(distance)) / scale
+        with np.errstate(divide="ignore"):
+            return np.log(np.where(v >= 0, shape(np.clip(v, 0, 1)), 0.0))
+
+    return log_kernel
+
+
+LOG_KERNELS = {
+    "gaussian": lambda d, s: -0.5 * (d / s) ** 2 - 0.5 * np.log(2 * np.pi),
+    "laplace": lambda d, s: -np.abs(d / s) - np.log(2),
+    "logistic": lambda d, s: log_expit(d / s) + log_expit(-d / s),
+    "uniform": compact(lambda v: 0.5 + 0 * v),
+    "triangular": compact(lambda v: v),
+    "epanechnikov": compact(lambda v: 3 / 4 * v * (2 - v)),
+    "biweight": compact(lambda v: 15 / 16 * (v * (2 - v)) ** 2),
+    "triweight": compact(lambda v: 35 / 32 * (v * (2 - v)) ** 3),
+    "tricube": compact(lambda v: 70 / 81 * (v * (3 - 3 * v + v * v)) ** 3),
+    "cosine": compact(lambda v: np.pi / 4 * np.sin(np.pi * v / 2)),
+}
+SHAPES = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "heavy": lambda rng, size: rng.standard_cauchy(size),
+    "clustered": lambda rng, size: rng.choice([-3.0, 0.0, 0.7], size[1]) + 0.003 * rng.normal(size=size),
+    "tied": lambda rng, size: np.round(4 * rng.normal(size=size)) / 4,
+    "gapped": lambda rng, size: rng.random(size) + rng.choice([0.0, 6.0, 1e7], size[1]),
+}
+ROUNDING = 2e-11  # In the log of a sum, beside 1e-15 times its size.
+LARGE = 33_000  # Just past the size from which NumPy is never used.
+
+
+def problem(shape, dimension, rows, queries, weighted, seed=0):
+    """A sample, and queries whose first 96 lie in the bulk, the gaps and the far tails."""
+    rng = np.random.default_rng(seed)
+    columns = SHAPES[shape](rng, (dimension, rows))
+    points = SHAPES[shape](rng, (dimension, queries)) + 0.2 * rng.normal(size=(dimension, queries))
+    points[:, :16] = columns[:, :16]
+    points[:, 16:64] += rng.normal(size=(dimension, 48)) * np.geomspace(0.3, 300, 48)
+    points[:, 64:80] = columns.max(axis=1)[:, None] + np.linspace(0, 9, 16)
+    weights = np.exp(-20 * rng.random(rows) ** 4) if weighted else None
+    return Sample.of(columns, weights), points
+
+
+def exact_logs(sample, scales, log_kernel, points, skipped=None):
+    logs = sum(log_kernel(x[:, None] - y, scale) for x, y, scale in zip(points, sample.columns, scales, strict=True))
+    if skipped is not None:
+        logs[np.arange(len(skipped)), skipped] = -np.inf
+    return logsumexp(logs if sample.weights is None else logs + np.log(sample.weights), axis=1)
+
+
+def scales_for(name, dimension, bandwidth=0.15):
+    return bandwidth * np.linspace(1, 1.5, dimension) / np.sqrt(parzen.kernel(name).second_moment)
+
+
+def assert_logs_close(found, exact, rtol):
+    assert np.array_equal(found == -np.inf, exact == -np.inf)
+    live = exact > -np.inf
+    assert np.all(np.abs(found[live] - exact[live]) <= rtol + ROUNDING + 2e-15 * np.abs(exact[live]))
+
+
+def check_density(name, sample, points, rtol, bandwidth=0.15):
+    scales = scales_for(name, sample.dimension, bandwidth)
+    profiles = [parzen.kernel(name).density] * sample.dimension
+    found = KernelSum(sample, scales, rtol).logs(profiles, points)
+    assert_logs_close(found[:96], exact_logs(sample, scales, LOG_KERNELS[name], points[:, :96]), rtol)
+    return found, scales, profiles
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", LOG_KERNELS)
+def test_one_column(name, shape):
+    """Enough queries for the tables, which are then checked at every one of them against the direct route."""
+    sample, points = problem(shape, 1, LARGE, 40_000, weighted=len(name + shape) % 2)
+    direct, scales, profiles = check_density(name, sample, points, 0.0)
+    for rtol in (1e-3, 1e-6, 1e-9):
+        sums = KernelSum(sample, scales, rtol)
+        assert_logs_close(sums.logs(profiles, points), direct, rtol)
+    np.testing.assert_allclose(sums.values(profiles, points), np.exp(direct), rtol=2e-9, atol=1e-305)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_gaussian_lattice(dimension, shape):
+    sample, points = problem(shape, dimension, LARGE, 12_000, weighted=(len(shape) + dimension) % 2)
+    direct, scales, profiles = check_density("gaussian", sample, points, 0.0, bandwidth=0.3)
+    for rtol in (1e-3, 1e-6, 1e-9):
+        assert_logs_close(KernelSum(sample, scales, rtol).logs(profiles, points), direct, rtol)
+
+
+@pytest.mark.parametrize("name", ["epanechnikov", "laplace", "uniform", "gaussian"])
+def test_fast_routes_answer_most_queries(name):
+    """Otherwise the sweeps above would pass on the direct routes alone, and large problems would crawl."""
+    dimension = 2 if name == "gaussian" else 1
+    sample, points = problem("normal", dimension, 200_000, 100_000, weighted=False)
+    sums = KernelSum(sample, scales_for(name, dimension), 1e-6)
+    assert np.isnan(sums._quick_values((parzen.kernel(name).density,) * dimension, points)).mean() < 0.1
+
+
+@pytest.mark.parametrize("dimension", [2, 5, 16])
+@pytest.mark.parametrize("name", LOG_KERNELS)
+def test_blocks(name, dimension):
+    shape = list(SHAPES)[(len(name) + dimension) % len(SHAPES)]
+    sample, points = problem(shape, dimension, 3000, 1100 if dimension < 16 else 200, weighted=len(name) % 2)
+    KernelSum(problem("normal", 1, LARGE, 96, False)[0], np.ones(1), 0).logs([parzen.kernel(name).density], points[:1])
+    for rtol in (0.0, 1e-6):
+        check_density(name, sample, points, rtol, bandwidth=0.3 * np.sqrt(dimension))
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    name=st.sampled_from(sorted(LOG_KERNELS)),
+    shape=st.sampled_from(sorted(SHAPES)),
+    dimension=st.integers(1, 4),
+    rows=st.integers(16, 3000),
+    weighted=st.booleans(),
+    rtol=st.sampled_from([0.0, 1e-12, 1e-8, 1e-6, 1e-2]),
+    bandwidth=st.sampled_from([1e-4, 0.02, 0.3, 40.0]),
+    seed=st.integers(0, 1000),
+)
+def test_any_small_problem(name, shape, dimension, rows, weighted, rtol, bandwidth, seed):
+    check_density(name, *problem(shape, dimension, rows, 96, weighted, seed), rtol, bandwidth)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", ["gaussian", "logistic", "laplace", "epanechnikov"])
+def test_distribution_functions(name, shape):
+    def log_cdf(distance, scale):
+        u, v = distance / scale, np.clip((scale + distance) / scale, 0, 2)
+        with np.errstate(divide="ignore"):
+            return {
+                "gaussian": lambda: log_ndtr(u),
+                "logistic": lambda: log_expit(u),
+                "laplace": lambda: np.where(u < 0, u - np.log(2), np.log1p(-np.exp(-np.abs(u)) / 2)),
+                "epanechnikov": lambda: np.log(v * v * (3 - v) / 4),
+            }[name]()
+
+    sample, points = problem(shape, 1, LARGE, 20_000, weighted=len(shape) % 2)
+    kernel, scales = parzen.kernel(name), scales_for(name, 1)
+    sums = KernelSum(sample, scales, 1e-6)
+    for profile, log_term in ((kernel.cumulative, log_cdf), (kernel.survival, lambda d, s: log_cdf(-d, s))):
+        exact = exact_logs(sample, scales, log_term, points[:, 8:72:2])
+        assert_logs_close(sums.logs([profile], points)[8:72:2], exact, 1e-6)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("name", "dimension"), [("gaussian", 1), ("biweight", 1), ("gaussian", 2), ("laplace", 4)])
+def test_sums_of_others(name, dimension, shape):
+    sample, _ = problem(shape, dimension, LARGE if dimension < 4 else 2000, 96, weighted=len(shape) % 2)
+    scales = scales_for(name, dimension)
+    found = KernelSum(sample, scales, 1e-6).logs_of_others([parzen.kernel(name).density] * dimension)
+    rows = np.r_[np.argsort(found)[:32], 0:32]
+    assert_logs_close(found[rows], exact_logs(sample, scales, LOG_KERNELS[name], sample.columns[:, rows], rows), 1e-6)
+
+
+def check_grid(name, sample, axes, rtol, scales):
+    grid = KernelSum(sample, scales, rtol).grid([parzen.kernel(name).density] * sample.dimension, axes).ravel()
+    exact = KernelSum(sample, scales, 0.0).values([parzen.kernel(name).density] * sample.dimension, grid_points(axes))
+    peak = np.exp(exact_logs(sample, scales, LOG_KERNELS[name], sample.columns[:, :16])).max()
+    assert np.abs(grid - exact).max() <= (rtol + 1e-12) * max(peak, exact.max())
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", LOG_KERNELS)
+def test_grids_of_one_column(name, shape):
+    for rows, rtol in ((500, 1e-6), (LARGE, 1e-6), (LARGE, 1e-9), (LARGE, 1e-3), (LARGE, 0.0)):
+        sample, _ = problem(shape, 1, rows, 96, weighted=len(name + shape) % 2)
+        for axis in (np.linspace(-4, 7.3, 1024), np.linspace(-900, 4000, 300), np.linspace(0.7, 0.701, 200)):
+            check_grid(name, sample, [axis], rtol, scales_for(name, 1))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", ["gaussian", "uniform", "epanechnikov", "laplace"])
+def test_grids_of_several_columns(name, shape):
+    for sizes in ((70, 9), (5, 6, 60)):
+        sample, _ = problem(shape, len(sizes), LARGE, 96, weighted=len(name + shape) % 2)
+        check_grid(name, sample, [np.linspace(-1, 1.1, size) for size in sizes], 1e-6, scales_for(name, len(sizes)))
+
+
+@pytest.mark.parametrize("rows", [300, LARGE])
+@pytest.mark.parametrize("half_width", [0.1, 0.3, 0.5, 1.0])
+def test_points_on_the_edge_of_the_naive_kernel_count(rows, half_width):
+    data = np.round(np.random.default_rng(1).normal(size=rows), 1)
+    f = parzen.kde(data, kernel="uniform", half_width=half_width)
+    grid = f.grid(161, (-4, 4))
+    exact = (np.abs(grid.axes[0][:, None] - data) <= half_width).mean(axis=1) / (2 * half_width)
+    np.testing.assert_allclose(grid.density, exact, atol=1e-9)
+    np.testing.assert_allclose(f.pdf(np.tile(grid.axes[0], 10)), np.tile(exact, 10), rtol=1e-12)
+
+
+@pytest.mark.parametrize("dimension", [1, 2])
+@pytest.mark.parametrize(("offset", "unit"), [(1.7e12, 1.0), (0.0, 1e-100), (-3e101, 1e100)])
+def test_offsets_and_units(offset, unit, dimension):
+    sample, points = problem("normal", dimension, LARGE, 20_000, weighted=False)
+    sample, points = sample.with_columns(sample.columns * unit + offset), points * unit + offset
+    _, scales, _ = check_density("gaussian", sample, points, 1e-6, bandwidth=0.2 * unit)
+    axes = [np.linspace(-3, 3, 1024 if dimension == 1 else 30) * unit + offset] * dimension
+    check_grid("gaussian", sample, axes, 1e-6, scales)
+
+
+@pytest.mark.parametrize("rows", [50, LARGE])
+@pytest.mark.parametrize("dimension", [1, 2, 5])
+@pytest.mark.parametrize("name", ["gaussian", "epanechnikov", "uniform"])
+def test_queries_that_are_not_finite(name, dimension, rows):
+    sample, points = problem("normal", dimension, rows, 5000 if dimension < 5 else 96, weighted=False)
+    points[0, :4] = np.nan, np.inf, -np.inf, 1e300
+    f = parzen.kde(sample.columns.T, 0.5, kernel=name)
+    np.testing.assert_array_equal(f.pdf(points.T)[:4], [np.nan, 0, 0, 0])
+    np.testing.assert_array_equal(f.logpdf(points.T)[:3], [np.nan, -np.inf, -np.inf])
+
+
+def test_a_users_kernel_on_a_large_sample():
+    def trapezoid(u):
+        return np.clip(1 - np.abs(u), 0, 0.7) / 0.91
+
+    sample, points = problem("heavy", 1, LARGE, 60_000, weighted=True)
+    found = KernelSum(sample, np.array([0.4]), 1e-6).logs([parzen.Kernel.from_function(trapezoid).density], points)
+    exact = exact_logs(sample, [0.4], compact(lambda v: np.minimum(v, 0.7) / 0.91), points[:, :300])
+    assert_logs_close(found[:300], exact, 1e-6)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_cells_keep_four_moments_and_every_point(compiled):
+    sample, _ = problem("heavy", 1, 5000, 96, weighted=True)
+    values, weights = accumulate(sample, -3.0, 0.25, 30, compiled=compiled).points()
+    assert np.all(np.diff(values) >= 0)
+    assert len(values) < 1000
+    for power in range(4):
+        assert weights @ values**power == pytest.approx(sample.weights @ sample.columns[0] ** power, rel=1e-11)
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 3, 6])
+def test_results_do_not_depend_on_the_number_of_threads(dimension):
+    data = np.random.default_rng(2).normal(size=(1_200_000 if dimension == 1 else 40_000, dimension))
+    one, every = (parzen.kde(data, "scott", workers=workers) for workers in (1, None))
+    queries = data[: 20_000 if dimension < 6 else 500]
+    np.testing.assert_array_equal(one.pdf(queries), every.pdf(queries))
+    if dimension <= 3:
+        np.testing.assert_array_equal(
+            one.grid(64 if dimension > 1 else 1024).density, every.grid(64 if dimension > 1 else 1024).density
+        )
+
+
+def test_the_finer_condensing_of_very_large_samples():
+    sample, _ = problem("clustered", 1, 4_200_000, 96, weighted=False)
+    points = 0.7 + 0.15 * np.array([[3.0, 12.0, 25.0, 35.0, 80.0]])
+    found = KernelSum(sample, np.array([0.15]), 1e-6).logs([parzen.kernel("gaussian").density], points)
+    assert_logs_close(found, exact_logs(sample, [0.15], LOG_KERNELS["gaussian"], points), 1e-6)
