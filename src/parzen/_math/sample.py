@@ -61,6 +61,11 @@ class Sample:
     def rows(self) -> int:
         return self.columns.shape[1]
 
+    @property
+    def observations(self) -> int:
+        """The rows, or the sum of their counts."""
+        return round(self.total) if self.is_counts else self.rows
+
     @cached_property
     def total(self) -> float:
         """The sum of the weights."""
@@ -72,6 +77,12 @@ class Sample:
         if self.weights is None or self.is_counts:
             return self.total
         return self.total**2 / float(np.einsum("i,i", self.weights, self.weights))
+
+    def squared_weights(self) -> Sample:
+        """The sample whose sums are those of w² over the observations. A count is that many weights of one."""
+        if self.weights is None or self.is_counts:
+            return self
+        return Sample(self.columns, self.low, self.high, np.maximum(self.weights**2, 1e-300), False, self.workers)
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats, Floats]:

@@ -1,0 +1,115 @@
+"""Modes, highest-density regions and derivatives."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import numbers
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from parzen._estimate.inference.arguments import probability
+from parzen._estimate.inference.results import Modes, Region
+from parzen._estimate.inference.survey import Survey
+from parzen._estimate.layout import shaped
+from parzen._estimate.options import per_column
+from parzen._math.categories import CategoryKernel
+from parzen._math.inference import process, regions, shapes
+from parzen._math.inference.derivatives import Derivatives
+from parzen._math.inference.relief import Peaks, Relief
+from parzen._math.sample import Floats
+
+if TYPE_CHECKING:
+    from parzen._estimate.estimate import KDE
+
+MAX_ORDER = 8
+
+
+def logged_columns(f: KDE) -> list[int]:
+    return [j for j, column in enumerate(f._layout.columns) if column.is_log]
+
+
+def modes(f: KDE, level: float, rng: np.random.Generator) -> Modes:
+    level = probability(level, "level")
+    f._require_order("a mode, which is higher than its neighbours,")
+    if f._mixture.discrete and f.dimension > 1:
+        raise ValueError(
+            f"modes in several columns need them all to be continuous, and {f._layout.labels[f._mixture.discrete[0]]} "
+            "holds categories; take a marginal or a conditional"
+        )
+    peaks = Relief(f._mixture, logged_columns(f)).peaks()
+    pvalues = _peak_pvalues(Survey.of(f, 1), peaks, level, rng)
+    return Modes(f._layout.decode(peaks.points), f._pdf(peaks.points), pvalues, pvalues <= 1 - level)
+
+
+def _peak_pvalues(survey: Survey, peaks: Peaks, level: float, rng: np.random.Generator) -> Floats:
+    """Compare each peak's rise above its pass, in standard errors, with the whole range of the noise."""
+    evidence, count = survey.evidence, peaks.points.shape[1]
+    pvalues = np.zeros(count)
+    is_tested = np.arange(count) >= np.isnan(peaks.passes[0, 0])  # Every density that falls to zero has one mode.
+    if not is_tested.any():
+        return pvalues
+    points = np.hstack([peaks.points, peaks.passes])
+    is_live, live = survey.locate(points)
+    estimate, variance, _ = evidence.read(live, is_centred=False)
+    heights, errors = np.nan_to_num(survey.densities(np.array([estimate, np.sqrt(variance)]), points, is_live))
+    rises = 2 * (heights[:count] - heights[count:]) / np.maximum(errors[:count] + errors[count:], 1e-300)
+
+    # Where hardly any observations lie, the noise is far from normal, and cannot reach a critical value.
+    nodes = process.thinned(evidence, survey.locate(peaks.nodes)[1])
+    estimate, variance, _ = evidence.read(nodes, is_centred=False)
+    counts = estimate**2 / np.maximum(variance, 1e-300)
+    nodes = np.hstack([nodes[:, counts >= 5], live[:, :count]])
+    draws = process.draw_count(level, len(nodes))
+    pvalues[is_tested] = process.range_pvalues(
+        process.sampling_noise(evidence, nodes), nodes.shape[1], rises, draws, rng
+    )[is_tested]
+    return pvalues
+
+
+def hdr(f: KDE, mass: float) -> Region:
+    mass, relief, column = probability(mass, "mass"), Relief(f._mixture, logged_columns(f)), f._layout.columns[0]
+    if f.dimension > 1:
+        height, mass = regions.level_from_draws(relief, mass)
+        return Region(math.exp(height), mass, None, None, f)
+    if not isinstance(kernel := f._mixture.kernels[0], CategoryKernel):
+        height, mass, ends = regions.intervals(relief, mass)
+        return Region(math.exp(height), mass, column.decode(ends), None, f)
+    codes = relief.line[0] if kernel.is_ordered else np.arange(float(kernel.levels))
+    chances = f._pdf(codes[None])
+    level, mass = regions.level_of_categories(chances, mass)
+    return Region(level, mass, None, column.decode(codes[chances >= level * (1 - 1e-9)]), f)
+
+
+def derivative(f: KDE, x: Any, order: Any) -> Any:
+    q, is_whole = f.dimension, isinstance(order, numbers.Integral)
+    if is_whole and q > 1 and order > 2:
+        raise ValueError(f"order={order!r} is neither the gradient nor the Hessian; give an order for each column")
+    if is_whole and order >= 0:
+        axes = itertools.product(range(q), repeat=min(order, MAX_ORDER + 1))
+        wanted = [[chosen.count(j) for j in range(q)] for chosen in axes]
+    else:
+        wanted = [[0 if each is None else each for each in per_column(order, f.names, "order")]]
+    for orders in wanted:
+        _check_orders(f, orders, order)
+    points, shape = f._layout.encode(x)
+    derivatives = Derivatives(f._mixture, points)
+    values = np.stack([derivatives.partial(orders, logged_columns(f)) for orders in wanted], axis=-1)
+    return shaped(values, shape + (q,) * (order if is_whole and q > 1 else 0))
+
+
+def _check_orders(f: KDE, orders: list[Any], given: Any) -> None:
+    if not all(isinstance(order, numbers.Integral) and order >= 0 for order in orders) or sum(orders) > MAX_ORDER:
+        raise ValueError(f"order={given!r} must be a whole number from 0 to {MAX_ORDER}, or one for each column")
+    for kernel, order, label in zip(f._mixture.kernels, orders, f._layout.labels, strict=True):
+        if order and isinstance(kernel, CategoryKernel):
+            raise ValueError(
+                f"{label} holds categories, which have no derivative; give an order for each column, with 0 for it"
+            )
+        if shapes.derivative(kernel.density, order) is None:
+            most = max(r for r in range(order) if shapes.derivative(kernel.density, r))
+            raise ValueError(
+                f"the {kernel.name} kernel is too rough for a derivative of order {order}: it has {most} that can be "
+                "summed; fit with a smoother one, such as kernel='gaussian'"
+            )

@@ -1,0 +1,38 @@
+"""Confidence limits from a reading and a normal critical value."""
+
+from __future__ import annotations
+
+from statistics import NormalDist
+
+import numpy as np
+
+from parzen._math.inference.evidence import Reading
+from parzen._math.sample import Floats
+
+
+def normal_critical(level: float, points: int = 1) -> float:
+    """The z within which this many normal variables all lie with at least the given chance (Šidák 1967)."""
+    return -NormalDist().inv_cdf(-np.expm1(np.log(level) / max(points, 1)) / 2)
+
+
+def normal_limits(reading: Reading, critical: float) -> tuple[Floats, Floats]:
+    margin = critical * np.sqrt(reading.variance)
+    return np.maximum(reading.estimate - margin, 0), np.maximum(reading.estimate + margin, 0)
+
+
+def count_limits(reading: Reading, critical: float) -> tuple[Floats, Floats]:
+    """Limits that treat the estimate as a shifted multiple of a Poisson count with the same variance and skewness.
+
+    They are the normal limits where the count is large, and stay above zero where no observation is near.
+    """
+    estimate, variance, step = reading
+    count = variance / step**2
+    low = estimate + step * (_gamma_quantile(count + 0.5, -critical) - count)
+    high = np.maximum(estimate, 0) + step * (_gamma_quantile(count + 0.5, critical) - count)
+    floor = step * _gamma_quantile(np.ones(1), critical)
+    return np.clip(low, 0, np.maximum(estimate, 0)), np.maximum(high, floor)
+
+
+def _gamma_quantile(shape: Floats, z: float) -> Floats:
+    """Wilson and Hilferty's (1931) approximation."""
+    return shape * np.maximum(1 - 1 / (9 * shape) + z / (3 * np.sqrt(shape)), 0) ** 3

@@ -1,0 +1,99 @@
+"""A test that two weighted samples have the same density.
+
+The statistic is the integrated squared difference of their Gaussian estimates (Anderson, Hall and Titterington 1994),
+standardised, at whichever of several bandwidths makes it largest. It is computed on cells that are chosen without
+regard to which sample a point is from, so their coarseness can cost power but cannot change the level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from parzen._math.inference import binning
+from parzen._math.inference.smoothers import Smoother
+from parzen._math.sample import Floats, Sample
+
+_WIDTHS = (0.5, 1.5, 4.5)  # Multiples of the bandwidth.
+_MAX_CELLS = 1024
+_MAX_PERMUTED = 2000  # Observations in the smaller sample.
+_BATCH = 1000
+
+
+def equal_density_test(
+    first: Sample, second: Sample, smoothers: Sequence[Smoother], draws: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The statistic and its p-value."""
+    squared = first.squared_weights(), second.squared_weights()
+    parts = list(dict.fromkeys([first, second, *squared]))
+    rows = np.hstack([part.columns for part in parts])
+    labels, count = binning.cells(rows, [smoother.deviation / 2 for smoother in smoothers])
+    centres = binning.centroids(rows, None, labels, count)[0]
+    if count > _MAX_CELLS:
+        centres, nearest = _merged(centres, smoothers, rng)
+        labels, count = nearest[labels], _MAX_CELLS
+    split = np.split(labels, np.cumsum([part.rows for part in parts[:-1]]))
+    sums = {part: np.bincount(cell, part.weights, count) for part, cell in zip(parts, split, strict=True)}
+    shares = sums[first] / first.total, sums[second] / second.total
+
+    is_plain = all(sample.weights is None or sample.is_counts for sample in (first, second))
+    counts = sums[first] + sums[second]
+    if is_plain and min(first.total, second.total) <= _MAX_PERMUTED and counts.sum() < 1e9 and not (counts % 1).any():
+
+        def null(size: int) -> Floats:
+            drawn = rng.multivariate_hypergeometric(counts.astype(np.int64), round(first.total), size)
+            return drawn / first.total - (counts - drawn) / second.total
+
+    else:
+        variances = sums[squared[0]] / first.total**2, sums[squared[1]] / second.total**2
+
+        def null(size: int) -> Floats:
+            return _noise(shares[0], variances[0], size, rng) - _noise(shares[1], variances[1], size, rng)
+
+    distances = _squared_distances(centres, centres, smoothers)
+    grams = [np.exp(-np.minimum(distances / (4 * width**2), 30)) for width in _WIDTHS]
+
+    def statistics(differences: Floats) -> Floats:
+        return np.array([np.einsum("dc,dc->d", differences @ gram, differences) for gram in grams])
+
+    batches = [statistics(null(min(_BATCH, draws - start))) for start in range(0, draws, _BATCH)]
+    table = np.hstack([statistics((shares[0] - shares[1])[None]), *batches])
+    # The observed value is standardised along with the draws, which keeps a permutation test exact.
+    low, middle, high = np.quantile(table, [0.1, 0.5, 0.9], axis=1)[..., None]
+    spread = np.maximum(high - low, 1e-9 * table.max() + 1e-30) / 2.563
+    scores = ((table - middle) / spread).max(axis=0)
+    return float(scores[0]), float(np.mean(scores >= scores[0] - 1e-6))
+
+
+def _noise(shares: Floats, variances: Floats, size: int, rng: np.random.Generator) -> Floats:
+    """A sample's error in each cell, as if each observation's were given a random sign (the wild bootstrap).
+
+    A sign and a normal variable are mixed so as to have the fourth moment of the sum of a cell's signs.
+    """
+    lone = np.sqrt(np.minimum(variances / np.maximum(shares**2, 1e-300), 1))
+    errors = rng.standard_normal((size, len(shares))) * np.sqrt(variances * (1 - lone))
+    errors += (2.0 * rng.integers(0, 2, errors.shape, np.int8) - 1) * np.sqrt(variances * lone)
+    return errors - errors.sum(axis=1, keepdims=True) * shares
+
+
+def _merged(centres: Floats, smoothers: Sequence[Smoother], rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
+    """Some of the centres, and the nearest of those to each."""
+    kept = centres[:, rng.choice(centres.shape[1], _MAX_CELLS, replace=False)]
+    blocks = np.array_split(centres, -(-centres.shape[1] // 128), axis=1)
+    return kept, np.concatenate([_squared_distances(block, kept, smoothers).argmin(axis=1) for block in blocks])
+
+
+def _squared_distances(these: Floats, those: Floats, smoothers: Sequence[Smoother]) -> Floats:
+    """In bandwidths, along the chord on a circle. Different categories are four bandwidths apart."""
+    total = np.zeros((these.shape[1], those.shape[1]))
+    for these_values, those_values, smoother in zip(these, those, smoothers, strict=True):
+        gaps = these_values[:, None] - those_values
+        if smoother.domain.periodic:
+            diameter = (smoother.domain.high - smoother.domain.low) / np.pi
+            gaps = diameter * np.sin(gaps / diameter)
+        elif smoother.is_discrete:
+            gaps = np.sign(gaps)
+        gaps /= smoother.deviation
+        total += np.square(gaps, out=gaps)
+    return total
