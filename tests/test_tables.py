@@ -59,6 +59,13 @@ def zipped(data):
         "# a comment\n" + CLEAN,
         "Survey,\n" + CLEAN,
         CLEAN.replace("x\n", " X \n,(kg)\n"),
+        CLEAN.replace("x\n", "x\n-,-\n"),
+        CLEAN.replace("c,", "Subtotal,1204.52\nc,") + "Subtotal,2240\nTotal,3444.52\n",
+        CLEAN.replace("c,", "East Total,1204.52\n\nc,") + "West Total,2240\nGrand Total,3444.52\n",
+        CLEAN.replace("a,", "Total,3444.52\na,"),
+        CLEAN.replace("b,", "Total Energies,"),
+        "s,n,x\na,1,1240.02\nb,2,-35.5\nEast Total,3,602.26\nc,5,2240\nWest Total,5,2240\n",
+        "site;x\nZürich;1.240,02 €\nb;-35,50 €\nc;2.240,00 €\n".encode("cp1252"),
         CLEAN + "Total,3444.52\n,\n\n",
         CLEAN + "\nSource: a survey\n",
         CLEAN.replace("a,", '5" pipe,'),
@@ -80,6 +87,19 @@ def test_bare_lists_keep_their_first_value(read, content):
     assert read(content, "1") == VALUES
 
 
+def test_windows_text_is_western_unless_named(read, tmp_path):
+    (path := tmp_path / "t.csv").write_bytes("Größe\nZürich\n".encode("cp1252"))
+    assert read(path, "größe") == ["Zürich"]
+    with open_table(str(path)) as table:
+        assert "Windows-1252" in table.notes[0]
+    assert read("x\nКиев\n".encode("cp1251"), encoding="cp1251") == ["Киев"]
+
+
+def test_a_subtotal_may_be_labelled_in_the_column_that_is_read(read):
+    table = "x,n\n2024-01-30,1\n2024-01-31,2\nTotal,3\n2024-02-01,4\nTotal,4\n"
+    assert read(table) == [datetime(2024, 1, 30), datetime(2024, 1, 31), datetime(2024, 2, 1)]
+
+
 def test_years_can_be_names(read):
     assert read("country,2019,2020\na,1.5,2\nb,2.5,3\n", "2020") == [2, 3]
 
@@ -96,7 +116,9 @@ def test_years_can_be_names(read):
         ("x\n1.5\ninf\n2\n", "row 3.*finite", {"missing": ("inf",)}, [1.5, None, 2]),
         ("x\n1\n2\n3\n5\n11\n", "row 6.*sum.*--footer-rows", {"footer_rows": 1}, [1, 2, 3, 5]),
         ("x\n£1\n£2\n£3\n".encode() + b"\xa34\n", "row 5.*--encoding", {"footer_rows": 1}, [1, 2, 3]),
-        ("x\nZürich\n".encode("cp1252"), "row 2.*--encoding", {"encoding": "cp1252"}, ["Zürich"]),
+        ("s,x\na,1\nb,2\nTotal,9\nc,4\nTotal,4\n", "row 4.*--subtotals", {"subtotals": "drop"}, [1, 2, 4]),
+        ("s,x\na,1\nb,2\nTotal Recall,3\nc,4\n", "row 4.*--subtotals", {"subtotals": "keep"}, [1, 2, 3, 4]),
+        ("s,x\na,1\nTotal,9\nc,4\n", "row 3.*--subtotals", {"subtotals": "keep"}, [1, 9, 4]),
     ],
 )
 def test_doubt_is_an_error_that_its_option_settles(read, content, message, options, expected):
@@ -203,6 +225,13 @@ def test_workbook(read):
     assert read(book, "lap") == [timedelta(days=day + 0.5) for day in range(4)]
     with pytest.raises(ValueError, match=r"row 7.*#DIV/0!"):
         read(book, "ratio")
+
+
+def test_text_in_a_workbook_can_be_ambiguous(read):
+    assert read(BOOKS / "typed.xlsx", "stored", sheet="1") == [2.245, 1.125, 0]
+    with pytest.raises(ValueError, match=r"row 2.*'2.245' is ambiguous"):
+        read(BOOKS / "typed.xlsx", "typed", sheet="alone")
+    assert read(BOOKS / "typed.xlsx", "typed", sheet="alone", decimal=",") == [2245, 1125]
 
 
 def test_several_sheets_with_data_need_a_choice(read):

@@ -1,6 +1,7 @@
 """The command line: options and errors. Nothing heavy is imported until there is work, so that --help is instant."""
 
 import io
+import re
 import sys
 import warnings
 from dataclasses import fields
@@ -9,16 +10,25 @@ from typing import Any
 import click
 
 from parzen import ParzenWarning
-from parzen._cli.text import printable
+from parzen._text import printable
 
 _EXAMPLES = """\b
 Examples:
   parzen faithful.csv                    each numeric column
   parzen faithful.csv eruptions waiting  their joint density
   parzen iris.xlsx "petal length" --by species
-  parzen sales.csv price --at 10 --at 20 --json
+  parzen sales.csv price --log --band -o price.png
+  parzen sales.csv price --bounds 0, --at 10 --at 20 --json
   seq 100 | parzen - -o curve.csv
 """
+
+# The library's arguments, as its messages spell them, and the options that stand for them.
+_OPTIONS = {
+    r"\bscale='log'": "--log",
+    r"\badaptive=True": "--adaptive",
+    r"\bbounds=\(0, None\)": "--bounds 0,",
+    r"\b(bandwidth|bounds|kernel|period)=": r"--\1 ",
+}
 
 
 def _bandwidth(context: click.Context, option: click.Parameter, text: str) -> str | float | list[float]:
@@ -46,7 +56,7 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
 @click.command(no_args_is_help=True, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("file")
 @click.argument("columns", nargs=-1, metavar="[COLUMN]...")
-@click.option("--by", metavar="COLUMN", help="Estimate one density for each label in this column.")
+@click.option("--by", metavar="COLUMN", help="One density for each label in this column; two get a test of equality.")
 @click.option("--weights", metavar="COLUMN", help="Relative weight of each row.")
 @click.option("--counts", metavar="COLUMN", help="How many times each row was observed.")
 @click.option(
@@ -64,16 +74,39 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
     help="gaussian (the default), epanechnikov, uniform, triangular, biweight, triweight, tricube, cosine, laplace "
     "or logistic.",
 )
+@click.option(
+    "--bounds",
+    multiple=True,
+    metavar="[COLUMN=]LOW,HIGH",
+    help="Where the density ends. Leave one out for an open end, as in 0, for values that cannot be negative.",
+)
+@click.option("--log", is_flag=True, help="Smooth and draw on a log scale.")
+@click.option("--log-of", multiple=True, metavar="COLUMN", help="The same for this column alone. Repeatable.")
+@click.option(
+    "--period",
+    multiple=True,
+    metavar="[COLUMN=]P",
+    help="The values wrap round, such as angles at 360. For dates: day, week or a number of days.",
+)
+@click.option("--adaptive", is_flag=True, help="Let the smoothing vary with position.")
+@click.option("--band", is_flag=True, help="Show a 95% confidence band, and intervals for --at.")
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="P",
+    help="Show the band at this confidence level instead.",
+)
 @click.option("--at", multiple=True, metavar="X", help="Report the density at X (X,Y for two columns). Repeatable.")
 @click.option("--json", "as_json", is_flag=True, help="Print only a JSON summary.")
-@click.option("-o", "--output", metavar="PATH", help="Write the curve to a .csv or .parquet file.")
+@click.option("-o", "--output", metavar="PATH", help="Write a .png, .svg or .pdf, or the curve as .csv or .parquet.")
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet, by name or number.")
 @click.option("--separator", metavar="CHAR", callback=_separator, help="What separates cells: a character, or tab.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
 @click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
-@click.option("--encoding", metavar="NAME", callback=_encoding, help="Text encoding, if not Unicode, such as cp1252.")
+@click.option("--encoding", metavar="NAME", callback=_encoding, help="The encoding, if not Unicode or Windows-1252.")
 @click.option("--header-row", metavar="N", type=click.IntRange(0), help="The row of column names; 0 for none.")
 @click.option("--footer-rows", metavar="N", type=click.IntRange(0), help="How many rows at the end are not data.")
+@click.option("--subtotals", type=click.Choice(["drop", "keep"]), help="For inner rows labelled Total and the like.")
 @click.option("--missing", multiple=True, metavar="TEXT", help="Treat such cells as empty, such as -999. Repeatable.")
 @click.version_option(package_name="parzen")
 def command(**given: Any) -> None:
@@ -93,7 +126,9 @@ def command(**given: Any) -> None:
 
         options = Options(**{field.name: given.pop(field.name) for field in fields(Options)})
         with warnings.catch_warnings(action="default", category=ParzenWarning):
-            warnings.showwarning = lambda message, *_: click.echo(f"Warning: {printable(str(message))}", err=True)
+            warnings.showwarning = lambda message, *_: click.echo(
+                f"Warning: {printable(_in_options(message))}", err=True
+            )
             run(Request(**given), options)
     except (BrokenPipeError, KeyboardInterrupt):
         raise  # Click ends quietly on these.
@@ -106,4 +141,13 @@ def _explain(error: BaseException) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return "there is not enough memory; name fewer columns"
-    return str(error) if isinstance(error, ValueError | OSError) else f"unexpected {type(error).__name__}: {error}"
+    if not isinstance(error, ValueError | OSError | ImportError):
+        return f"unexpected {type(error).__name__}: {error}"
+    return _in_options(error)
+
+
+def _in_options(message: object) -> str:
+    text = str(message)
+    for argument, option in _OPTIONS.items():
+        text = re.sub(argument, option, text)
+    return text

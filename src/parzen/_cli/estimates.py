@@ -1,16 +1,23 @@
 """From a request and a table to fitted estimates."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 import parzen
-from parzen._cli.axis import Axis
+from parzen._cli import values
 from parzen._cli.tables import Column, Table, complete_rows
+from parzen._plot.axis import Axis
+from parzen._plot.charts import axes_of
 
 MAX_GROUPS = 100
+
+Domains = dict[str, dict[str, Any]]
+"""The library's options for single columns, each by the columns' titles."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +31,40 @@ class Request:
     counts: str | None
     bandwidth: str | float | list[float]
     kernel: str
+    bounds: tuple[str, ...]
+    log: bool
+    log_of: tuple[str, ...]
+    period: tuple[str, ...]
+    adaptive: bool
+    band: bool
+    level: float | None
     at: tuple[str, ...]
     as_json: bool
     output: str | None
+
+    @property
+    def band_level(self) -> float | None:
+        return self.level or (0.95 if self.band else None)
 
 
 @dataclass(frozen=True)
 class Panel:
     """The estimates that share one picture: of one column or several jointly, and one for each group."""
 
-    axes: list[Axis]
+    columns: list[Column]
     by: str | None
     estimates: dict[str | None, parzen.KDE]
     """By group label, or under None without groups."""
     dropped: int
     notes: list[str]
+    level: float | None = None
+    """Of the confidence band, if one is wanted."""
+    comparison: Any = None
+    """The test of equal densities, for two groups."""
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        return axes_of(self.estimates)
 
 
 class _NoSpreadError(ValueError):
@@ -56,9 +82,40 @@ def fit_panels(table: Table, request: Request) -> list[Panel]:
     columns, helpers = read[: len(names)], dict(zip(roles, read[len(names) :], strict=True))
     for role, column in [*(("COLUMN", column) for column in columns), *helpers.items()]:
         _check_kind(role, column)
+    if request.band_level and len(request.columns) > 1:
+        raise ValueError(f"--band goes with the curve of one column, and {len(request.columns)} are named")
+    domains = _domains(table, columns, request)
     if request.columns or len(columns) == 1:
-        return [_fit_panel(columns, helpers, request)]
-    return list(_each({column.name: ([column], helpers, request) for column in columns}, _fit_panel).values())
+        return [_fit_panel(columns, helpers, domains, request)]
+    parts = {column.name: ([column], helpers, domains, request) for column in columns}
+    return list(_each(parts, _fit_panel).values())
+
+
+def _domains(table: Table, columns: list[Column], request: Request) -> Domains:
+    """Read --bounds, --log and --period. A value is for every column, unless COLUMN= comes before it."""
+
+    def named(name: str, option: str) -> list[Column]:
+        found = table.find(name)
+        if chosen := [column for column in columns if column.name == found]:
+            return chosen
+        raise ValueError(f"{option} names {found!r}, which is not among the columns to estimate")
+
+    def each(texts: tuple[str, ...], option: str, read: Callable[[str, Column], Any]) -> dict[str, Any]:
+        given = [text.rpartition("=") for text in texts]
+        if len({name for name, *_ in given}) < len(given):
+            raise ValueError(f"{option} is given twice; put COLUMN= before each value to say which column it is for")
+        return {
+            values.title(column): read(value, column)
+            for name, _, value in sorted(given)
+            for column in (named(name, option) if name else columns)
+        }
+
+    logged = columns if request.log else [column for name in request.log_of for column in named(name, "--log-of")]
+    return {
+        "bounds": each(request.bounds, "--bounds", values.bounds),
+        "period": each(request.period, "--period", values.period),
+        "scale": {values.title(column): "log" for column in logged},
+    }
 
 
 def _default_columns(table: Table, taken: list[str]) -> list[str]:
@@ -79,16 +136,19 @@ def _check_kind(role: str, column: Column) -> None:
     raise ValueError(f"column {column.name!r} holds {column.kind}s, such as {str(example)[:60]!r}; {advice}")
 
 
-def _fit_panel(columns: list[Column], helpers: dict[str, Column], request: Request) -> Panel:
+def _fit_panel(columns: list[Column], helpers: dict[str, Column], domains: Domains, request: Request) -> Panel:
     complete, dropped = complete_rows([*columns, *helpers.values()])
-    axes = [Axis.of(column) for column in columns]
-    data = pl.DataFrame({axis.title: axis.to_numbers(c.values) for axis, c in zip(axes, complete, strict=False)})
+    data = pl.DataFrame([values.typed(column) for column in complete[: len(columns)]])
+    settings: dict[str, Any] = {"bandwidth": request.bandwidth, "kernel": request.kernel, "adaptive": request.adaptive}
+    for option, given in domains.items():
+        if chosen := {name: value for name, value in given.items() if name in data.columns}:
+            settings[option] = chosen
     extras = {role: column.values for role, column in zip(helpers, complete[len(columns) :], strict=True)}
     notes = [f"{column.name}: {column.note}" for column in complete if column.note]
     if data.is_empty():
         raise _NoSpreadError(f"every row has an empty cell under {' or '.join(repr(c.name) for c in complete)}")
     if "by" not in extras:
-        return Panel(axes, None, {None: _fit(data, extras, request)}, dropped, notes)
+        return Panel(columns, None, {None: _fit(data, extras, settings)}, dropped, notes, request.band_level)
 
     by, labels = helpers["by"].name, extras.pop("by")
     groups = labels.unique().to_frame("label").sort(pl.first().cast(pl.Float64, strict=False), "label").to_series()
@@ -97,25 +157,26 @@ def _fit_panel(columns: list[Column], helpers: dict[str, Column], request: Reque
     parts = {}
     for label in groups:
         rows = labels == label
-        parts[label] = (data.filter(rows), {role: values.filter(rows) for role, values in extras.items()}, request)
-    return Panel(axes, by, _each(parts, _fit), dropped, notes)
+        parts[label] = (data.filter(rows), {role: cells.filter(rows) for role, cells in extras.items()}, settings)
+    estimates = _each(parts, _fit)
+    comparison = _compare(*estimates.values()) if len(parts) == len(estimates) == 2 else None
+    return Panel(columns, by, estimates, dropped, notes, request.band_level, comparison)
 
 
-def _fit(data: pl.DataFrame, weighting: dict[str, pl.Series], request: Request) -> parzen.KDE:
-    arrays: dict[str, Any] = {role: values.to_numpy() for role, values in weighting.items()}
+def _compare(first: parzen.KDE, second: parzen.KDE) -> Any:
+    return None
+
+
+def _fit(data: pl.DataFrame, weighting: dict[str, pl.Series], settings: dict[str, Any]) -> parzen.KDE:
+    arrays: dict[str, Any] = {role: cells.to_numpy() for role, cells in weighting.items()}
     try:
-        return parzen.kde(
-            {values.name: values.to_numpy() for values in data},
-            bandwidth=request.bandwidth,
-            kernel=request.kernel,
-            **arrays,
-        )
+        return parzen.kde({cells.name: values.as_data(cells) for cells in data}, **settings, **arrays)
     except ValueError:
-        for values in data if isinstance(request.bandwidth, str) else []:
-            if values.min() == values.max():
+        for cells in data if isinstance(settings["bandwidth"], str) else []:
+            if cells.min() == cells.max():
                 raise _NoSpreadError(
-                    f"{values.name!r} has the one value {values[0]:g}, so no rule can choose a bandwidth; "
-                    "give --bandwidth a number"
+                    f"{cells.name!r} has the one value {str(cells[0]).removesuffix('.0')}, so no rule can choose a "
+                    "bandwidth; give --bandwidth a number"
                 ) from None
         raise
 

@@ -8,13 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import polars as pl
-
+from parzen._cli.curves import curves, spreadsheet_text
 from parzen._cli.estimates import Panel
-from parzen._cli.text import spreadsheet_text
+from parzen._cli.pictures import picture_file
 
-_GRID_SIZES = {1: 1024, 2: 256, 3: 64}  # Points along each axis, by the number of columns.
+_WRITERS: dict[str, Callable[[list[Panel], Path], object]] = {
+    ".png": lambda panels, path: path.write_bytes(picture_file(panels, "png")),
+    ".svg": lambda panels, path: path.write_bytes(picture_file(panels, "svg")),
+    ".pdf": lambda panels, path: path.write_bytes(picture_file(panels, "pdf")),
+    ".csv": lambda panels, path: curves(panels, spreadsheet_text).write_csv(path),
+    ".parquet": lambda panels, path: curves(panels).write_parquet(path),
+}
 
 
 def check_target(target: str, file: str) -> None:
@@ -39,29 +43,3 @@ def write(panels: list[Panel], target: str) -> None:
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
-
-
-def _curves(panels: list[Panel], as_text: Callable[[str], str] = str) -> pl.DataFrame:
-    """Return a row for each grid point of each estimate. Several panels share the columns `column` and `value`."""
-    frames = []
-    for panel in panels:
-        for label, estimate in panel.estimates.items():
-            grid = estimate.grid(size=_GRID_SIZES.get(len(panel.axes), 16))
-            columns: list[tuple[str, object]] = [("column", as_text(panel.axes[0].name))] * (len(panels) > 1)
-            if panel.by is not None and label is not None:
-                columns.append((panel.by, as_text(label)))
-            for axis, points in zip(panel.axes, np.meshgrid(*grid.axes, indexing="ij"), strict=True):
-                columns.append(("value" if len(panels) > 1 else axis.name, axis.to_values(points.ravel())))
-            named: dict[str, object] = {}
-            for name, values in [*columns, ("density", grid.density.ravel())]:
-                while as_text(name) in named:
-                    name += "_"
-                named[as_text(name)] = values
-            frames.append(pl.DataFrame(named))
-    return pl.concat(frames)
-
-
-_WRITERS: dict[str, Callable[[list[Panel], Path], None]] = {
-    ".csv": lambda panels, path: _curves(panels, spreadsheet_text).write_csv(path),
-    ".parquet": lambda panels, path: _curves(panels).write_parquet(path),
-}

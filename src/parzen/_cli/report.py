@@ -7,9 +7,10 @@ import click
 import numpy as np
 
 from parzen import KDE
+from parzen._cli import values
 from parzen._cli.estimates import Panel
 from parzen._cli.terminal import draw
-from parzen._cli.text import printable
+from parzen._text import printable
 
 ASCII = str.maketrans("▁▂▃▄▅▆▇█░▒▓─┬│┤└", "__..::##.:*-+|++")
 
@@ -24,10 +25,16 @@ def as_text(panels: list[Panel], notes: list[str], at: Sequence[str], width: int
             lines = [] if label is None else [click.style(printable(f"{panel.by} = {label}"), bold=True)]
             lines += map(printable, estimate.summary().split("\n"))
             for point in _points(panel, estimate, at):
-                results = ", ".join(f"{name} {value:.6g}" for name, value in point.items() if name != "x")
+                results = ", ".join(f"{name} {point[name]:.6g}" for name in ("density", "cdf") if name in point)
+                if panel.level:
+                    results += f"; {100 * panel.level:g}% interval {point['low']:.4g} to {point['high']:.4g}"
                 lines.append(printable(f"at {point['x']}: {results}"))
             blocks.append("\n".join(lines))
         blocks.append(draw(panel, width))
+        if (test := panel.comparison) is not None:
+            first, second = map(printable, panel.estimates)
+            result = f"p = {test.pvalue:.3g} (statistic {test.statistic:.4g})"
+            blocks.append(f"Test of equal densities, {first} against {second}: {result}")
     return "\n\n".join(filter(None, blocks))
 
 
@@ -35,8 +42,8 @@ def as_object(panels: list[Panel], notes: list[str], at: Sequence[str]) -> dict[
     """Return one estimate's summary, or with groups or several panels a list of them under "estimates"."""
     summaries = [
         {
-            "columns": [axis.name for axis in panel.axes],
-            "units": [axis.unit or None for axis in panel.axes],
+            "columns": [column.name for column in panel.columns],
+            "units": [values.unit(column) or None for column in panel.columns],
             **({} if label is None else {"by": panel.by, "group": label}),
             "n": estimate.n,
             "dropped": panel.dropped,
@@ -48,7 +55,18 @@ def as_object(panels: list[Panel], notes: list[str], at: Sequence[str]) -> dict[
     ]
     all_notes = list(dict.fromkeys(notes + [note for panel in panels for note in panel.notes]))
     single = len(panels) == 1 and panels[0].by is None
-    return (summaries[0] if single else {"estimates": summaries}) | {"notes": all_notes}
+    tests = [
+        {
+            "columns": [column.name for column in panel.columns],
+            "groups": list(panel.estimates),
+            "statistic": float(panel.comparison.statistic),
+            "pvalue": float(panel.comparison.pvalue),
+        }
+        for panel in panels
+        if panel.comparison is not None
+    ]
+    whole = summaries[0] if single else {"estimates": summaries}
+    return whole | ({"tests": tests} if tests else {}) | {"notes": all_notes}
 
 
 def _notes(notes: list[str]) -> str:
@@ -60,14 +78,16 @@ def _points(panel: Panel, estimate: KDE, at: Sequence[str]) -> list[dict[str, An
     points = []
     for text in at:
         parts = [part.strip() for part in text.split(",")]
-        if len(parts) != len(panel.axes):
+        if len(parts) != len(panel.columns):
             raise ValueError(f"--at {text!r} needs one value for each column; repeat --at for more points")
-        x = np.array([axis.parse(part) for axis, part in zip(panel.axes, parts, strict=True)])
-        shown = [
-            value if a.kind == "number" else part for a, value, part in zip(panel.axes, x.tolist(), parts, strict=True)
-        ]
+        given = list(zip(panel.columns, parts, strict=True))
+        x = {values.title(column): values.point(part, column, "--at") for column, part in given}
+        shown = [float(part) if column.kind == "number" else part for column, part in given]
+        point = {"x": shown if len(x) > 1 else shown[0], "density": float(estimate.pdf(x))}
         if len(x) == 1:
-            points.append({"x": shown[0], "density": estimate.pdf(x).item(), "cdf": estimate.cdf(x).item()})
-        else:
-            points.append({"x": shown, "density": estimate.pdf(x[None]).item()})
+            point["cdf"] = float(estimate.cdf(x))
+        if panel.level:
+            interval = estimate.confidence_interval(x, level=panel.level)
+            point |= {"low": float(interval.low), "high": float(interval.high)}
+        points.append(point)
     return points

@@ -7,82 +7,81 @@ import click
 import numpy as np
 
 from parzen import KDE
-from parzen._cli.axis import Axis
 from parzen._cli.estimates import Panel
-from parzen._cli.text import printable
+from parzen._cli.ticks import ticks
+from parzen._plot.axis import WORTH_A_NOTE, Axis, column_of
+from parzen._plot.charts import marginals
+from parzen._plot.shapes import Extras, band, surface
+from parzen._text import printable
 
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_EIGHTHS = np.array(list(" ▁▂▃▄▅▆▇█"))
 _SHADES = " ░▒▓█"
-_SHADED_SHARES = (0.95, 0.75, 0.5, 0.25)
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _MARGIN = 11  # Characters left of the picture, for the vertical axis.
-_TAIL = 5e-4  # Mass left out at each end.
 
 
 def draw(panel: Panel, terminal_width: int) -> str:
     """Draw one column's curves, a map of two columns, or each marginal curve of more."""
     width = min(max(terminal_width - _MARGIN - 1, 20), 100)
     estimates = {("" if label is None else f"{panel.by} = {label}"): f for label, f in panel.estimates.items()}
-    if len(panel.axes) == 1:
-        return _curves(estimates, panel.axes[0], width)
-    marginals = [{title: f.marginal([i]) for title, f in estimates.items()} for i in range(len(panel.axes))]
-    if len(panel.axes) > 2:
-        return "\n\n".join(_curves(curves, axis, width) for curves, axis in zip(marginals, panel.axes, strict=True))
-    limits = [view_limits(curves.values()) for curves in marginals]
-    maps = zip(estimates.items(), cycle(_COLOURS))
-    return "\n\n".join(_map(f, title, panel.axes, limits, width, colour) for (title, f), colour in maps)
+    if len(panel.axes) == 2:
+        maps = zip(estimates.items(), cycle(_COLOURS))
+        return "\n\n".join(_map(f, title, panel.axes, width, colour) for (title, f), colour in maps)
+    parts = enumerate(panel.axes)
+    return "\n\n".join(_curves(marginals(estimates, [j]), axis, width, panel.level) for j, axis in parts)
 
 
-def view_limits(estimates: Iterable[KDE]) -> tuple[float, float]:
-    """Return a range that shows the bulk of each one-column estimate, without its far outliers."""
-    ends = []
-    for f in estimates:
-        share = min(max(1.5 / f.n, 0.05), 0.25)  # More than one observation's mass.
-        low, high = f.ppf(np.array([share, 1 - share]))
-        fences = np.array([low, high]) + (1 + 8 * share) * (high - low) * np.array([-1, 1])  # Tukey's, at quartiles.
-        ends.append(f.ppf(f.cdf(fences) + np.array([_TAIL, -_TAIL])))
-    return float(np.min(ends)), float(np.max(ends))
-
-
-def _curves(estimates: dict[str, KDE], axis: Axis, width: int) -> str:
+def _curves(estimates: dict[str, KDE], axis: Axis, width: int, level: float | None) -> str:
     """Stack filled curves over one axis, on one scale. A character shows the mean density over its width."""
-    low, high = view_limits(estimates.values())
-    edges = np.linspace(low, high, width + 1)
-    masses = {title: np.diff(f.cdf(edges)) for title, f in estimates.items()}
-    peak = max(mass.max() for mass in masses.values())
-    height = 12 if len(masses) == 1 else 8 if len(masses) <= 3 else 4
+    edges = axis.nodes(width + 1)
+    centres, cell = (edges[1:] + edges[:-1]) / 2, (edges[1] - edges[0]) / axis.step
+    heights = {title: _masses(f, axis, edges) / cell for title, f in estimates.items()}
+    bands = {title: band(f, axis, centres, level) for title, f in estimates.items() if level}
+    peak = max(values.max() for values in [*heights.values(), *(found.high for found in bands.values())])
+    most_rows = 12 if len(heights) == 1 else 8 if len(heights) <= 3 else 4
+    unit = peak / most_rows
     lines = []
-    for (title, mass), colour in zip(masses.items(), cycle(_COLOURS)):
-        eighths = np.round(mass / peak * 8 * height).astype(int)
-        rows = -(-max(eighths.max(), 1) // 8)
+    for (title, height), colour in zip(heights.items(), cycle(_COLOURS)):
+        eighths = np.round(8 * height / unit).astype(int)
+        low, high = (bands[title].low / unit, bands[title].high / unit) if bands else (eighths, 0 * eighths)
+        rows = max(-(-eighths.max() // 8), round(high.max()), 1)
         lines += _heading(title)
         for row in reversed(range(rows)):
-            label = (
-                f"{peak * width / (high - low) * (row + 1) / height:.3g}" if row in (rows - 1, rows // 2 - 1) else ""
-            )
-            lines.append(_row(label, (_EIGHTHS[i] for i in np.clip(eighths - 8 * row, 0, 8)), colour))
-    lines += _ruler(axis, low, high, width)
-    for title, mass in masses.items():
-        if (outside := 1 - mass.sum()) > 4 * _TAIL:
-            lines.append(f"{'':{_MARGIN}}{outside:.1%} of {printable(title) or 'the density'} lies beyond this range")
-    return "\n".join(lines)
+            cells = _EIGHTHS[np.clip(eighths - 8 * row, 0, 8)]
+            in_band = (low < row + 0.5) & (row + 0.5 < high)
+            cells[in_band] = np.where(eighths >= 8 * row + 4, "▓", "░")[in_band]
+            lines.append(_row(f"{unit * (row + 1):.3g}" if row in (rows - 1, rows // 2 - 1) else "", cells, colour))
+    notes = [f"▓░ the {100 * level:g}% band, under and over the curve"] if level else []
+    notes += [f"heights are {axis.density_title}"] * axis.column.is_log
+    for title, height in heights.items():
+        if (outside := 1 - height.sum() * cell) > WORTH_A_NOTE:
+            notes.append(f"{outside:.1%} of {printable(title) or 'the density'} lies beyond this range")
+    return "\n".join([*lines, *_ruler(axis, width), *(" " * _MARGIN + note for note in notes)])
 
 
-def _map(f: KDE, title: str, axes: list[Axis], limits: list[tuple[float, float]], width: int, colour: str) -> str:
-    """Shade the smallest regions that hold set shares of the mass in view."""
+def _masses(f: KDE, axis: Axis, edges: np.ndarray) -> np.ndarray:
+    """The probability between each two edges. On a circle, the estimate's cut may lie anywhere among them."""
+    column = column_of(f)
+    if not column.domain.periodic:
+        return np.diff(f.cdf(axis.values(edges)))
+    own = Axis(column, column.domain.low, column.domain.high)
+    turns, rest = np.divmod(own.positions(axis.column, edges, wrap=False) - own.low, own.high - own.low)
+    return np.diff(turns + f.cdf(own.values(own.low + rest))).clip(0)
+
+
+def _map(f: KDE, title: str, axes: list[Axis], width: int, colour: str) -> str:
+    """Shade the smallest regions that hold set shares of the mass."""
     height = max(8, width // 4)
-    fine = f.grid(size=(4 * width, 4 * height), limits=limits).density
-    density = fine.reshape(width, 4, height, 4).mean(axis=(1, 3))
-    falling = np.sort(density, axis=None)[::-1]
-    levels = falling[np.searchsorted(np.cumsum(falling), np.array(_SHADED_SHARES) * falling.sum())]
-    shades = np.searchsorted(levels, density, side="right")
-    labels = _placed_ticks(axes[1], *limits[1], height, height // 2)
-    lines = [*_heading(title), printable(axes[1].name)]
-    lines += [
-        _row(labels.get(row, ""), (_SHADES[i] for i in shades[:, row]), colour) for row in reversed(range(height))
-    ]
-    legend = "  ".join(f"{shade} {share:.0%}" for shade, share in zip(_SHADES[1:], _SHADED_SHARES, strict=True))
-    return "\n".join([*lines, *_ruler(axes[0], *limits[0], width), f"{'':{_MARGIN}}{legend} of the mass in view"])
+    shape = surface(f, axes, Extras(), size=(4 * width, 4 * height))
+    density = shape.density.reshape(width, 4, height, 4).mean(axis=(1, 3))
+    shades = np.searchsorted(shape.levels, density, side="right")
+    labels = _placed_ticks(axes[1], height, height // 2)
+    lines = [*_heading(title), printable(axes[1].title)]
+    for row in reversed(range(height)):
+        lines.append(_row(labels.get(row, ""), (_SHADES[i] for i in shades[:, row]), colour))
+    legend = "  ".join(f"{shade} {mass:.0%}" for shade, mass in zip(_SHADES[1:], shape.masses, strict=False))
+    outside = f"; {shape.outside:.1%} lies beyond this range" * bool(shape.outside > 2 * WORTH_A_NOTE)
+    return "\n".join([*lines, *_ruler(axes[0], width), f"{'':{_MARGIN}}{legend} of the density{outside}"])
 
 
 def _heading(title: str) -> list[str]:
@@ -94,17 +93,17 @@ def _row(label: str, cells: Iterable[str], colour: str) -> str:
     return f"{label[-_MARGIN + 1 :]:>{_MARGIN - 1}}{edge}{click.style(''.join(cells).rstrip(), fg=colour)}"
 
 
-def _placed_ticks(axis: Axis, low: float, high: float, cells: int, most: int) -> dict[int, str]:
-    ticks = axis.ticks(low, high, most)
-    return {min(int((x - low) / (high - low) * cells), cells - 1): label for x, label in ticks.items()}
+def _placed_ticks(axis: Axis, cells: int, most: int) -> dict[int, str]:
+    span = axis.high - axis.low
+    return {min(int((x - axis.low) / span * cells), cells - 1): label for x, label in ticks(axis, most).items()}
 
 
-def _ruler(axis: Axis, low: float, high: float, width: int) -> list[str]:
+def _ruler(axis: Axis, width: int) -> list[str]:
     """Return the horizontal axis: its line, the labels that have room, and its name."""
     line, labels = ["─"] * width, ""
-    for cell, label in _placed_ticks(axis, low, high, width, width // (11 if axis.kind == "date" else 6)).items():
+    room = 11 if axis.kind == "date" and not axis.time_format else 6
+    for cell, label in _placed_ticks(axis, width, width // room).items():
         start = _MARGIN + cell - len(label) // 2
         if len(labels) < start <= _MARGIN + width + 1 - len(label):
             line[cell], labels = "┬", labels.ljust(start) + label
-    name = axis.name if axis.kind in ("date", "time") else axis.title
-    return [f"{'└':>{_MARGIN}}{''.join(line)}", labels, " " * _MARGIN + printable(name).center(width).rstrip()]
+    return [f"{'└':>{_MARGIN}}{''.join(line)}", labels, " " * _MARGIN + printable(axis.title).center(width).rstrip()]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,11 +15,19 @@ from parzen._math.kernels import Kernel
 from parzen._math.sample import Floats
 
 
-class BandwidthCurve(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BandwidthCurve:
     """Bandwidths, and a selector's objective at each."""
 
     bandwidth: Floats
     objective: Floats
+    rule: str
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw the objective, with its optimum or its roots marked, and return the axes. ``style`` is the line's."""
+        from parzen._plot.draw.objective import draw_objective
+
+        return draw_objective(self.bandwidth, self.objective, self.rule, ax, style)
 
 
 def bandwidth_curve(
@@ -64,4 +73,5 @@ def bandwidth_curve(
     if given is not None and (given.ndim > 1 or not ((given > 0) & (given < np.inf)).all()):
         raise ValueError(f"bandwidths={bandwidths!r} must be a list of positive, finite numbers")
     sample, _ = take_sample(table, layout, nan_policy, None)
-    return BandwidthCurve(*objective_curve(sample, rule, kernels[0], layout.labels[0], given, layout.columns[0].domain))
+    widths, objective = objective_curve(sample, rule, kernels[0], layout.labels[0], given, layout.columns[0].domain)
+    return BandwidthCurve(widths, objective, rule)

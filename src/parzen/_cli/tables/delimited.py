@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 
 from parzen._cli.tables.formats import MISSING
-from parzen._cli.tables.layout import TAIL_ROWS, TOP_ROWS, find_footer, find_layout, is_value
+from parzen._cli.tables.layout import TAIL_ROWS, TOP_ROWS, find_footer, find_layout, find_sum_labels, is_value
 from parzen._cli.tables.source import HEAD_ROWS, MAX_LINE_BYTES, OVERFLOW, Options, Source, key, quote
 
 _ONE_COLUMN = "\x1f"  # A separator that text does not contain.
@@ -25,16 +25,27 @@ def read_delimited(path: Path, options: Options, scratch: Path) -> Source:
     text = _start(path, encoding)
     if "\0\0" in text or text.count("\ufffd") > len(text) / 4 > 25:
         raise ValueError("this is not a table that parzen reads; if it is text, name its encoding with --encoding")
+    notes = []
+    if not options.encoding and encoding == "utf-8" and "\ufffd" in text and text.replace("\ufffd", "").isascii():
+        encoding, notes = "cp1252", ["the file is not UTF-8, so it is read as Windows-1252 (--encoding changes this)"]
+    if encoding not in ("utf-8", "utf-8-sig"):
+        path = _as_utf8(path, encoding, scratch / "utf8.csv")
+        text = _start(path, "utf-8-sig")
+    source = _read_utf8(path, text, options, scratch)
+    return replace(source, notes=notes + source.notes)
+
+
+def _read_utf8(path: Path, text: str, options: Options, scratch: Path) -> Source:
     lines = text.splitlines()[:TOP_ROWS]
     if len(text.strip().splitlines()) == 1 and len(items := _listed_numbers(text.strip(), options)) > 2:
         path = scratch / "list.csv"
         path.write_text("\n".join(items), encoding="utf-8")
-        return read_delimited(path, replace(options, separator=_ONE_COLUMN, encoding=None), scratch)
+        return _read_utf8(path, "\n".join(items), replace(options, separator=_ONE_COLUMN), scratch)
 
     separator = options.separator or _find_separator(lines, options)
     usual_decimal = "." if separator in ", " else None
-    if encoding not in ("utf-8", "utf-8-sig") or not _is_regular(text, separator):
-        path, separator = _rewrite(path, encoding, separator, scratch / "regular.csv"), ","
+    if not _is_regular(text, separator):
+        path, separator = _rewrite(path, separator, scratch / "regular.csv"), ","
         text = _start(path, "utf-8-sig")
     return replace(_read_regular(path, text, separator, options), usual_decimal=usual_decimal)
 
@@ -81,6 +92,7 @@ def _read_regular(path: Path, text: str, separator: str, options: Options) -> So
         first_row=layout.start + 1,
         is_sheet=True,
         notes=layout.notes + footer_notes,
+        sum_labels=find_sum_labels(padded, tail[: max(0, len(tail) - footer)], len(keys)),
     )
 
 
@@ -163,15 +175,20 @@ def _is_regular(text: str, separator: str) -> bool:
     return not (separator == " " or '"' in unquoted or text.count("\r") > text.count("\r\n") or text.startswith("x^"))
 
 
-def _rewrite(path: Path, encoding: str, separator: str, target: Path) -> Path:
-    """Copy a file as standard CSV in UTF-8."""
+def _as_utf8(path: Path, encoding: str, target: Path) -> Path:
+    with path.open(encoding=encoding, errors="replace", newline="") as file, target.open("wb") as copy:
+        while block := file.read(MAX_LINE_BYTES):
+            copy.write(block.encode())
+    return target
+
+
+def _rewrite(path: Path, separator: str, target: Path) -> Path:
+    """Copy a file as standard CSV."""
 
     def lines(file: Iterable[str]) -> Iterator[str]:
         return (line.strip() + "\n" for line in file) if separator == " " else iter(file)
 
-    with path.open(encoding=encoding, errors="replace") as file, target.open("w", encoding="utf-8-sig") as copy:
-        if file.read(1) != "\ufeff":
-            file.seek(0)
+    with path.open(encoding="utf-8-sig", errors="replace") as file, target.open("w", encoding="utf-8-sig") as copy:
         reader = _rows(lines(file), separator, strict=True)
         try:
             csv.writer(copy, lineterminator="\n").writerows(reader)

@@ -4,11 +4,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from statistics import median_low
 
 from parzen._cli.tables.formats import MISSING
 from parzen._cli.tables.numbers import NUMBER
-from parzen._cli.tables.source import Options, check_width, quote
+from parzen._cli.tables.source import Options, check_width, key, quote
 from parzen._cli.tables.times import DATE_OR_TIME
 
 Rows = Sequence[Sequence[str]]
@@ -16,10 +17,13 @@ Rows = Sequence[Sequence[str]]
 TOP_ROWS = 100  # The header lies among these.
 TAIL_ROWS = 50
 
+SUM_WORD = (
+    r"(?:(?:grand|sub|sous)[- ]?|zwischen)?"
+    r"(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt(?:summe|ergebnis)?|insgesamt|итого|合计|合計|小计|小計)"
+)
+SUM_LABEL = rf"(?i)^{SUM_WORD}(?:$|[ :])| {SUM_WORD}:?$"
 _TOTAL = re.compile(
-    r"(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt(?:summe|ergebnis)?|insgesamt"
-    r"|average|mean|median|итого|合计|合計)(?: général| general| \(.*\))?:?",
-    re.IGNORECASE,
+    rf"(?:{SUM_WORD}|(?:grand )?(?:average|mean|median))(?: général| general| \(.*\))?:?", re.IGNORECASE
 )
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[%$€£¥]|°[CF]?|(?:[kcmµμn]?[gmsl]|h|min|sec|[kM]?(?:Wh?|Hz|Pa)|mol)[²³23]?(?:/\w+)?"
@@ -89,8 +93,19 @@ def find_footer(head: Rows, tail: Rows, options: Options) -> tuple[int, list[str
             end = i  # Lone remarks after an empty row are footnotes.
     left_out = ", ".join(quote.repr(first) for first in firsts[end:filled_end] if first)
     notes = [f"left out below the data: {left_out} (--footer-rows changes this)"] * bool(left_out)
-    kept = inner + list(filter(_TOTAL.fullmatch, firsts[:end]))
+    kept = [label for label in inner + firsts[:end] if _TOTAL.fullmatch(label) and not re.search(SUM_LABEL, label)]
     return len(tail) - end, notes + [f"rows labelled {label!r} inside the table count as data" for label in kept[:1]]
+
+
+def find_sum_labels(head: Rows, tail: Rows, width: int) -> list[str]:
+    """Return the keys of the columns where one of the first or last data rows has a label like Subtotal."""
+    columns = zip_longest(*head, *tail, fillvalue="")
+    is_label = re.compile(SUM_LABEL).search
+    return [key(i) for i, cells in zip(range(width), columns, strict=False) if any(map(is_label, _words(cells)))]
+
+
+def _words(cells: Sequence[str]) -> set[str]:
+    return {cell.strip() for cell in cells if not cell.lstrip("-").replace(".", "").isdigit()}
 
 
 def _find_header(rows: Rows, value_columns: list[int], usual_count: int, options: Options) -> int | None:
@@ -122,6 +137,8 @@ def _split(row: Sequence[str], value_columns: list[int], options: Options) -> tu
 
 
 def _is_units(row: Sequence[str], value_columns: list[int], options: Options) -> bool:
+    if len(row) > 1 and set(row) <= {"-", "–", "—"}:  # "No unit", in every column.
+        return True
     values, words = _split(row, value_columns, options)
     return bool(words) and not values and 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words)
 

@@ -30,6 +30,7 @@ class Options:
     sheet: str | None = None
     header_row: int | None = None
     footer_rows: int | None = None
+    subtotals: str | None = None
     missing: tuple[str, ...] = ()
 
 
@@ -50,6 +51,8 @@ class Source:
     is_sheet: bool = False
     """Laid out for people to read, so it can hold empty rows and totals."""
     notes: list[str] = field(default_factory=list)
+    sum_labels: list[str] = field(default_factory=list)
+    """The keys of the columns whose first or last rows have a label like Subtotal."""
 
 
 def key(position: int) -> str:

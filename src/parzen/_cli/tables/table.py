@@ -13,6 +13,7 @@ import polars as pl
 from parzen._cli.tables.formats import Format, Kind, best_fits, require_agreement, tidy
 from parzen._cli.tables.numbers import looks_grouped, number_formats
 from parzen._cli.tables.source import HEAD_ROWS, MAX_CELLS, OVERFLOW, Options, Source, key, quote
+from parzen._cli.tables.subtotals import are_subtotals, labelled_rows
 from parzen._cli.tables.times import time_formats
 
 _LABELS = Format("label")
@@ -101,6 +102,8 @@ class Table:
             frame = self._collect(unique, plain)
         except pl.exceptions.ComputeError:  # Some later cell is not a plain number.
             frame = self._collect(unique, {})
+        if len(subtotals := self.subtotals):
+            frame = frame.select(pl.when(~pl.row_index().is_in(subtotals.implode())).then(pl.all()).name.keep())
         columns = {}
         for name in unique:
             cells_read = frame[self._keys[name]]
@@ -110,12 +113,34 @@ class Table:
             if form.kind == "number" and self._source.is_sheet and self._options.footer_rows is None:
                 self._refuse_total(name, values)
             columns[name] = Column(name, form.kind, values, form.unit, form.note)
-        if (blank := self._blank_rows(list(columns.values()))) is not None:
-            keep = pl.repeat(True, frame.height, eager=True).scatter(blank, False)
+        blank = self._blank_rows(list(columns.values()))
+        if len(left_out := subtotals if blank is None else pl.concat([blank, subtotals])):
+            keep = pl.repeat(True, frame.height, eager=True).scatter(left_out, False)
             columns = {name: replace(column, values=column.values.filter(keep)) for name, column in columns.items()}
         if not len(columns[names[0]].values):
             raise ValueError("the table has no data rows")
         return [columns[name] for name in names]
+
+    @cached_property
+    def subtotals(self) -> pl.Series:
+        """The positions of the data rows that are subtotals, and so no observations."""
+        source, choice, none = self._source, self._options.subtotals, pl.Series(dtype=pl.get_index_type())
+        keys = list(self._keys.values()) if choice == "drop" and source.is_sheet else source.sum_labels
+        if choice == "keep" or not keys or (rows := labelled_rows(source.scan({}), keys)).is_empty():
+            return none
+        columns = (
+            source.scan({}).select(form.parse(tidy(pl.col(self._keys[name]), self._options.missing))).collect()[:, 0]
+            for name in self.names
+            for form in self._sample(name)[1]
+            if form.kind == "number"
+        )
+        if choice is None and not are_subtotals(rows, columns, source.first_row):
+            return none
+        self.notes.append(
+            f"left out as subtotals: {rows.height:,} row{'s' * (rows.height > 1)}, from row "
+            f"{source.first_row + rows['position'][0]}, {quote.repr(rows['label'][0])} (--subtotals changes this)"
+        )
+        return rows["position"]
 
     def convert(self, name: str, form: Format, cells: pl.Series, first_row: int) -> pl.Series:
         """Convert a run of a column's cells, the whole or a batch, and raise at the first that does not fit."""

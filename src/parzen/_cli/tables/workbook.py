@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import fastexcel
 import polars as pl
 
-from parzen._cli.tables.layout import TAIL_ROWS, TOP_ROWS, find_footer, find_layout, is_value
+from parzen._cli.tables.layout import TAIL_ROWS, TOP_ROWS, find_footer, find_layout, find_sum_labels, is_value
 from parzen._cli.tables.source import HEAD_ROWS, MAX_WORKBOOK_BYTES, Options, Source, key, quote
 
 
@@ -36,6 +36,7 @@ def read_workbook(path: Path, options: Options) -> Source:
         first_row=layout.start + 1,
         is_sheet=True,
         notes=notes + layout.notes + footer_notes,
+        sum_labels=find_sum_labels(head[: cells.height], tail[: max(0, len(tail) - footer)], cells.width),
     )
 
 
@@ -77,9 +78,11 @@ def _cells(book: fastexcel.ExcelReader, name: str, errors: list[tuple[int, int, 
 
     sheet = load("string")
     columns: list[pl.Series] = []
-    for info, text, number in zip(sheet.selected_columns, sheet.to_polars(), load("float").to_polars(), strict=True):
+    readings = (sheet.to_polars(), load("float").to_polars(), load("boolean").to_polars())
+    for info, text, number, truth in zip(sheet.selected_columns, *readings, strict=True):
         # Text cells that merely look like numbers keep their spelling, since their decimal mark is still open.
-        stored = (number.is_finite() & ~text.str.contains(r"^(true|false)$|\.\d*0$|^0\d")).fill_null(False)
+        # Unlike stored numbers, they have no reading as true or false.
+        stored = (number.is_finite() & truth.is_not_null() & ~text.is_in(["true", "false"])).fill_null(False)
         # A fourth decimal keeps a stored 2.245 from being taken for thousands.
         exact = number.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.\d{3}$", "${0}0")
         text = exact.zip_with(stored, text)

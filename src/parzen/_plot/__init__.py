@@ -1,0 +1,5 @@
+"""Pictures of estimates.
+
+`axis` chooses what range to show, `shapes` evaluates an estimate on it, and `charts` arranges shapes into a picture.
+None of those imports Matplotlib, and what they make is small and pickles. `draw` draws it.
+"""

@@ -1,0 +1,174 @@
+"""The stretch of a column that a picture shows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from parzen._estimate.codecs import TIME_UNITS, Labels, Times
+from parzen._estimate.layout import Column
+from parzen._math.sample import Floats
+
+Kind = Literal["number", "whole", "category", "date", "clock", "duration"]
+
+MAX_BARS = 2000
+_TAIL = 5e-4  # Mass left out at each end.
+WORTH_A_NOTE = 4 * _TAIL  # Mass out of view.
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A range of positions: numbers on the scale that ``column`` is smoothed on, which is even in the picture."""
+
+    column: Column
+    low: float = 0.0
+    high: float = 1.0
+
+    @classmethod
+    def of(cls, estimates: Sequence[Any], limits: Any = None) -> Axis:
+        """An axis for estimates of one column: the given limits, or the bulk of each without far outliers."""
+        columns = [column_of(f) for f in estimates]
+        axis = cls(min(columns, key=lambda column: column.is_log))
+        if len({(cls(column).kind, cls(column).time_unit) for column in columns}) > 1:
+            raise ValueError("the estimates differ in their type of data or time_unit, so they cannot share an axis")
+        if axis.kind == "category":
+            levels = tuple(dict.fromkeys(level for column in columns for level in cls(column).levels))
+            return cls(replace(axis.column, codec=Labels(levels)), 0, len(levels) - 1)._checked(None)
+        domain = axis.column.domain
+        ends = [domain.low, domain.high]
+        if not domain.periodic:
+            bulks = np.array([axis.positions(column_of(f), _bulk(f), wrap=False) for f in estimates])
+            ends = [bulks.min(), bulks.max()]
+        for side, end in enumerate(() if limits is None else limits):
+            ends[side] = ends[side] if end is None else float(axis.column.encode(end, "limits", wrap=False))
+        return cls(axis.column, float(ends[0]), float(ends[1]))._checked(limits)
+
+    def _checked(self, limits: Any) -> Axis:
+        span = self.high - self.low
+        if not (0 < span < math.inf or (span == 0 and self.is_discrete)):
+            raise ValueError(f"limits={limits!r} must be finite{', positive' * self.column.is_log} and have low < high")
+        if self.is_discrete and span >= MAX_BARS:
+            raise ValueError(
+                f"the plot would have {span + 1:,.0f} bars, and the limit is {MAX_BARS:,}; pool the values"
+            )
+        return self
+
+    @property
+    def kind(self) -> Kind:
+        codec = self.column.codec
+        if isinstance(codec, Times):
+            return "clock" if codec.is_time_of_day else "duration" if codec.is_duration else "date"
+        return "category" if isinstance(codec, Labels) else "whole" if self.column.is_whole_numbers else "number"
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.kind in ("category", "whole")
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        return self.column.codec.levels if isinstance(self.column.codec, Labels) else ()
+
+    @property
+    def time_unit(self) -> str:
+        return TIME_UNITS[self.column.codec.unit] if isinstance(self.column.codec, Times) else ""
+
+    @property
+    def time_zone(self) -> str | None:
+        return getattr(self.column.codec, "time_zone", None)
+
+    @property
+    def days(self) -> float:
+        """The days in one unit of a column of times."""
+        return 1 / self.column.codec.length(np.timedelta64(1, "D")) if isinstance(self.column.codec, Times) else 1.0
+
+    @property
+    def time_format(self) -> str | None:
+        """How to write times that have no date: those of a day or a week that repeats."""
+        period = (self.column.domain.high - self.column.domain.low) * self.days
+        if self.kind == "clock" or (self.kind == "date" and self.column.domain.periodic and period < 1.001):
+            return "%H:%M"
+        return "%a" if self.kind == "date" and self.column.domain.periodic and math.isclose(period, 7) else None
+
+    @property
+    def title(self) -> str:
+        name = "" if self.column.name is None else str(self.column.name)
+        unit = f"{self.time_unit}s" if self.kind == "duration" else self.time_zone
+        return f"{name} ({unit})" if name and unit else name or unit or ""
+
+    @property
+    def density_title(self) -> str:
+        per = "decade" if self.column.is_log else self.time_unit
+        return "probability" if self.is_discrete else f"density per {per}" if per else "density"
+
+    @property
+    def step(self) -> float:
+        """The positions in the unit that drawn densities are per, so that areas in the picture are probabilities."""
+        return math.log(10) if self.column.is_log else 1.0
+
+    def stretch(self, positions: Floats) -> Floats:
+        """What turns a density per unit of the data into the one drawn."""
+        return self.step * np.exp(positions) if self.column.is_log else np.ones(len(positions))
+
+    def nodes(self, count: int) -> Floats:
+        if self.is_discrete:
+            return np.arange(math.ceil(self.low), math.floor(self.high) + 1, dtype=np.float64)
+        return np.linspace(self.low, self.high, count)
+
+    def values(self, positions: Any) -> Any:
+        """Positions as values that estimates take."""
+        column, positions = self.column, np.asarray(positions, np.float64)
+        if self.time_zone and not column.domain.periodic:
+            return column.decode(positions)
+        if column.is_log:  # Rounding must not carry a bound out of the domain.
+            positions = np.clip(positions, column.domain.low + 1e-13, column.domain.high - 1e-13)
+        if self.kind == "duration":
+            return column.natural(positions)
+        return column.axis(positions)
+
+    def positions(self, column: Column, working: Floats, wrap: bool = True) -> Floats:
+        """The positions of numbers on another column's working scale."""
+        if (column.codec, column.is_log) != (self.column.codec, self.column.is_log):
+            working = self.column.encode(Axis(column).values(working), "the data", wrap=False)
+        if wrap and self.column.domain.periodic:
+            return self.low + (working - self.low) % (self.column.domain.high - self.column.domain.low)
+        return working
+
+    def holds(self, positions: Floats) -> np.ndarray:
+        return (positions >= self.low) & (positions <= self.high)
+
+
+def column_of(f: Any) -> Column:
+    return f._layout.columns[0]
+
+
+def _bulk(f: Any) -> Floats:
+    """The working range that holds an estimate, but for thin tails and what lies beyond Tukey's fences."""
+    axis = Axis(column_of(f))
+    share = min(max(1.5 / f.effective_size, 0.05), 0.25)  # More than one observation's mass.
+    inner = f._quantiles(np.array([share, 1 - share]))
+    fences = inner + (1 + 8 * share) * (inner[1] - inner[0]) * np.array([-1, 1])
+    levels = f.cdf(axis.values(fences)) + np.array([_TAIL, -_TAIL])
+    ends = f._quantiles(levels)
+    if axis.is_discrete:
+        return ends
+    room = (ends[1] - ends[0]) or 10.0
+    if not hasattr(f, "kernel"):  # Steps and bars need a margin.
+        ends = ends + 0.04 * room * np.array([-1, 1])
+    bounds = np.array([axis.column.domain.low, axis.column.domain.high])
+    return np.where(np.abs(bounds - ends) < 0.15 * room, bounds, ends)
+
+
+def clock_step(least: float) -> float:
+    """A round number of seconds between ticks: at least so many, and whole days beyond half a day."""
+    steps = (1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200)
+    return next((step for step in steps if step >= least), 86400 * math.ceil(least / 86400))
+
+
+def clock_text(seconds: float, step: float) -> str:
+    """A time of day, with seconds if the ticks are that close."""
+    minutes, rest = divmod(round(seconds) % 86400, 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}" + f":{rest:02}" * (step < 60)

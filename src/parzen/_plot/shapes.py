@@ -1,0 +1,204 @@
+"""An estimate's numbers, on the axes of a picture."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from parzen._errors import ParzenWarning
+from parzen._math.sample import Floats
+from parzen._plot.axis import MAX_BARS, Axis, column_of
+
+_CURVE_NODES = 700
+_BAND_NODES = 200
+_MAP_NODES = 192
+_MOST_POINTS = 2000  # Observations drawn one by one.
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What to draw besides the estimate. :func:`parzen.plot` describes each."""
+
+    band: bool | float = False
+    rug: bool = False
+    histogram: bool | int = False
+    normal: bool = False
+    fill: bool = True
+    masses: Sequence[float] = (0.25, 0.5, 0.75, 0.95)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.band, bool) and not (isinstance(self.band, numbers.Real) and 0 < self.band < 1):
+            raise ValueError(f"band={self.band!r} must be True, False, or a level between 0 and 1")
+        if not (isinstance(self.histogram, numbers.Integral) and 0 <= self.histogram <= MAX_BARS):
+            raise ValueError(f"histogram={self.histogram!r} must be True, False, or at most {MAX_BARS:,} bins")
+        if np.ndim(self.masses) != 1 or not len(self.masses) or not all(0 < mass < 1 for mass in self.masses):
+            raise ValueError(f"masses={self.masses!r} must be a list of shares between 0 and 1")
+
+    @property
+    def level(self) -> float:
+        return 0.95 if self.band is True else float(self.band)
+
+
+@dataclass(frozen=True)
+class Band:
+    x: Floats
+    low: Floats
+    high: Floats
+    level: float
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Heights at positions. Steps hold each height until the next position."""
+
+    x: Floats
+    y: Floats
+    form: Literal["line", "steps", "bars"] = "line"
+    outside: float = 0.0
+    """The mass out of view."""
+    band: Band | None = None
+    histogram: Curve | None = None
+    normal: Curve | None = None
+    rug: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A joint density at ``(x[i], y[j])``, and the heights above which it holds the masses, which fall."""
+
+    x: Floats
+    y: Floats
+    density: Floats
+    masses: Floats
+    levels: Floats
+    outside: float
+    points: Floats | None
+
+
+def curve(f: Any, axis: Axis, extras: Extras) -> Curve:
+    """An estimate of one column: its density, or its distribution function if it has none."""
+    if axis.is_discrete:
+        return _probabilities(f, axis, extras)
+    x, y, form = _outline(f, axis)
+    outside = 0.0 if column_of(f).domain.periodic else 1 - float(np.diff(f.cdf(axis.values([axis.low, axis.high])))[0])
+    rug = _observed(f, [axis])[0] if extras.rug else None
+    return Curve(
+        x,
+        y,
+        form,
+        outside,
+        band(f, axis, axis.nodes(_BAND_NODES), extras.level) if extras.band else None,
+        _histogram(f, axis, extras.histogram) if extras.histogram else None,
+        _normal(f, axis) if extras.normal else None,
+        rug,
+    )
+
+
+def _outline(f: Any, axis: Axis) -> tuple[Floats, Floats, Literal["line", "steps"]]:
+    is_binned, column = hasattr(f, "edges"), column_of(f)
+    if is_binned:
+        marks = axis.positions(column, f._edges)
+        x = np.unique(np.r_[axis.low, marks[axis.holds(marks)], axis.high])
+        return x, f.pdf(axis.values((x + np.append(x[1:], x[-1])) / 2)), "steps"
+    # Nodes at observations catch the peaks that are narrower than an even step.
+    marks = axis.positions(column, f._sample.glimpse[0])
+    if not hasattr(f, "pdf"):
+        x = np.unique(np.r_[axis.nodes(_CURVE_NODES), marks[axis.holds(marks)]])
+        return x, f.cdf(axis.values(x)), "steps"
+    marks = marks[:: 1 + len(marks) // _CURVE_NODES]
+    x = np.unique(np.r_[axis.nodes(_CURVE_NODES), marks[axis.holds(marks)]])
+    return x, f.pdf(axis.values(x)) * axis.stretch(x), "line"
+
+
+def _probabilities(f: Any, axis: Axis, extras: Extras) -> Curve:
+    if extras.rug or extras.normal:
+        raise ValueError("categories have no rug or normal fit; histogram=True marks their observed shares")
+    x = axis.nodes(0)
+    if axis.kind == "category":
+        x = np.sort(axis.positions(column_of(f), np.arange(len(Axis(column_of(f)).levels), dtype=np.float64)))
+    y = f.pdf(axis.values(x))
+    observed = None
+    if extras.histogram:
+        sample = f._sample
+        edges = np.append(x - 0.5, x[-1] + 0.5)
+        totals, _ = np.histogram(axis.positions(column_of(f), sample.columns[0]), edges, weights=sample.weights)
+        observed = Curve(x, totals / sample.total, "bars")
+    return Curve(x, y, "bars", 1 - y.sum(), band(f, axis, x, extras.level) if extras.band else None, observed)
+
+
+def band(f: Any, axis: Axis, x: Floats, level: float) -> Band:
+    """The confidence band that is simultaneous over the positions. Its random draws are seeded."""
+    if not hasattr(f, "confidence_band"):
+        raise ValueError(f"band needs a kernel estimate, not a {type(f).__name__}; use parzen.kde")
+    found = f.confidence_band(axis.values(x), level=level, rng=0)
+    return Band(x, found.low * axis.stretch(x), found.high * axis.stretch(x), level)
+
+
+def _histogram(f: Any, axis: Axis, bins: bool | int) -> Curve:
+    """The share of all the data in bins over the view. Automatic bins hold whole steps of rounded data."""
+    sample, span = f._sample, axis.high - axis.low
+    count = min(max(round(3 * sample.effective_size ** (1 / 3)), 8), 100) if bins is True else bins
+    edges = np.linspace(axis.low, axis.high, count + 1)
+    marks = np.unique(axis.positions(column_of(f), sample.glimpse[0]))
+    if bins is True and len(marks) > 1 and span / count / 8 < (step := np.diff(marks).min()) < span / 4:
+        width, start = step * max(1, round(span / count / step)), marks[0] - step / 2
+        multiples = np.arange(math.floor((axis.low - start) / width), math.ceil((axis.high - start) / width) + 1)
+        edges = np.unique(np.clip(start + width * multiples, axis.low, axis.high))
+    totals, _ = np.histogram(axis.positions(column_of(f), sample.columns[0]), edges, weights=sample.weights)
+    return Curve(edges, np.append(totals / sample.total / np.diff(edges) * axis.step, 0), "steps")
+
+
+def _normal(f: Any, axis: Axis) -> Curve:
+    """The maximum-likelihood normal density on the axis's scale: a lognormal one, on a log axis."""
+    from parzen import normal
+
+    if axis.column.domain.periodic:
+        raise ValueError("normal=True has no meaning on a circle; leave it out, or fit without period")
+    fit, x = normal(axis.positions(column_of(f), f._sample.columns[0]), weights=f._sample.weights), axis.nodes(400)
+    return Curve(x, fit.pdf(x) * axis.step)
+
+
+def _observed(f: Any, axes: Sequence[Axis]) -> Floats:
+    """The positions of the observations in view, or of a seeded sample of many."""
+    sample = f._sample
+    rows = np.random.default_rng(0).choice(sample.rows, min(sample.rows, _MOST_POINTS), replace=False)
+    parts = zip(axes, f._layout.columns, sample.columns[:, rows], strict=True)
+    points = np.array([axis.positions(column, values) for axis, column, values in parts])
+    return points[:, np.all([axis.holds(values) for axis, values in zip(axes, points, strict=True)], axis=0)]
+
+
+def surface(f: Any, axes: Sequence[Axis], extras: Extras, size: tuple[int, int] = (_MAP_NODES, _MAP_NODES)) -> Surface:
+    """An estimate of two columns, with the smallest regions of the picture that hold each mass."""
+    if not hasattr(f, "grid"):
+        raise ValueError(f"an {type(f).__name__} of several columns has no picture; plot f.marginal(column)")
+    limits = [None if axis.kind == "category" else tuple(axis.values([axis.low, axis.high])) for axis in axes]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ParzenWarning)  # A picture has no room for peaks between these nodes.
+        grid = f.grid(size=list(size), limits=limits)
+    x, y = (
+        axis.column.encode(nodes, "the data") if axis.kind == "category" else axis.nodes(len(nodes))
+        for axis, nodes in zip(axes, grid.axes, strict=True)
+    )
+    density = grid.density * np.outer(axes[0].stretch(x), axes[1].stretch(y))
+    cells = density * np.outer(_widths(axes[0], x), _widths(axes[1], y))
+    order = np.argsort(-density, axis=None)
+    held = np.cumsum(cells.ravel()[order])
+    masses = np.unique(extras.masses)[::-1]
+    masses = masses[masses < held[-1]]
+    levels = density.ravel()[order[held.searchsorted(masses)]]
+    return Surface(x, y, density, masses, levels, 1 - held[-1], _observed(f, axes) if extras.rug else None)
+
+
+def _widths(axis: Axis, nodes: Floats) -> Floats:
+    """The trapezoid rule's weights."""
+    widths = np.ones(len(nodes))
+    if not axis.is_discrete:
+        widths[[0, -1]] = 0.5
+        widths *= (nodes[1] - nodes[0]) / axis.step
+    return widths
