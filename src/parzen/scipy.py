@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["gaussian_kde"]
 
-_EXACT_TERMS = 1 << 13  # Up to here a tolerance saves no time, so none is used.
+_EXACT_TERMS = 1 << 13  # Up to here, in at most three variables, a tolerance saves no time, so none is used.
 _FLAT = 1e-13  # A variable is dependent if the earlier ones explain all but this share of its variance.
 
 
@@ -90,7 +90,7 @@ class gaussian_kde:
     @property
     def neff(self) -> float:
         """Kish's effective sample size."""
-        return np.float64(self.n) if self._weights is None else 1 / (self._weights @ self._weights)
+        return np.float64(self.n if self._weights is None else 1 / (self._weights @ self._weights))
 
     @property
     def inv_cov(self) -> Floats:
@@ -212,7 +212,7 @@ class gaussian_kde:
         ``seed`` is an integer, a ``Generator`` or a ``RandomState``. None uses NumPy's global state.
         """
         size = int(self.neff) if size is None else size
-        rng = np.random if seed is None else np.random.RandomState(seed) if isinstance(seed, numbers.Integral) else seed
+        rng = np.random if seed is None else np.random.RandomState(seed) if isinstance(seed, int | np.integer) else seed
         if not hasattr(rng, "multivariate_normal"):
             raise ValueError(f"seed={seed!r} must be None, an integer, a Generator or a RandomState")
         noise = rng.multivariate_normal(np.zeros(self.d), self.covariance.astype(np.float64), size)
@@ -250,7 +250,7 @@ class _Gaussians:
         if len(root) > 1:
             centre = dataset[:, 0 if weights is None else weights.argmax(), None]
             self._centre, self._inverse = centre.astype(np.float64), np.linalg.inv(root)
-        sample = Sample.of(self._whitened(dataset.astype(np.float64)), weights)  # A writable copy, as the loops expect.
+        sample = Sample.of(self._whitened(dataset.astype(np.float64)), weights)  # Loops want it writable.
         scales = root[0] if len(root) == 1 else np.ones(len(root))
         self._exact, self._quick = KernelSum(sample, scales, 0.0), KernelSum(sample, scales, rtol)
         self._log_factor = -math.log(sample.total) - sum(map(math.log, root.diagonal().tolist()))
@@ -259,7 +259,8 @@ class _Gaussians:
         return points if len(self.root) == 1 else self._inverse @ (points - self._centre)
 
     def at(self, points: np.ndarray, log: bool = False) -> Floats:
-        sums = self._exact if self.dataset.shape[1] * points.size <= _EXACT_TERMS else self._quick
+        is_tiny = len(points) <= 3 and self.dataset.shape[1] * points.size <= _EXACT_TERMS
+        sums = self._exact if is_tiny else self._quick
         profiles = [parzen.kernel("gaussian").density] * len(points)
         whitened = self._whitened(points.astype(np.float64, copy=False))
         if log:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -194,7 +193,7 @@ class KDEOutlierDetector(OutlierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the density of the rows of X, and set the threshold. ``y`` is ignored."""
-        if not isinstance(self.contamination, numbers.Real) or not 0 < self.contamination <= 0.5:
+        if not (isinstance(self.contamination, float | np.floating) and 0 < self.contamination <= 0.5):
             raise ValueError(f"contamination={self.contamination!r} must be a share above 0 and at most 0.5")
         rows = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
         self.estimate_, self.bandwidth_ = _fit(self, rows, parzen.kernel("gaussian"))
