@@ -180,6 +180,13 @@ def test_auto_is_not_moved_by_rounding_far_below_the_bandwidth():
         assert bandwidth(np.round(x, decimals)) == pytest.approx(bandwidth(x), rel=0.01)
 
 
+def test_auto_never_takes_rounding_for_fine_structure():
+    for step in np.geomspace(0.002, 0.03, 40):
+        values = np.arange(-6, 6, step)
+        counts = np.random.default_rng(0).poisson(1e7 * step * stats.norm.pdf(values)) * 1.0
+        assert bandwidth(values[counts > 0], weights=counts[counts > 0], counts=True) == pytest.approx(0.042, rel=0.1)
+
+
 def test_auto_finds_the_claw():
     rng = np.random.default_rng(6)
     x = np.r_[rng.standard_normal(250), rng.integers(-2, 3, 250) / 2 + 0.1 * rng.standard_normal(250)]
@@ -246,3 +253,13 @@ def test_the_public_curve_is_least_at_the_chosen_bandwidth(kernel):
 def test_the_public_curve_refuses(arguments, message):
     with pytest.raises(ValueError, match=message):
         parzen.bandwidth_curve(*arguments)
+
+
+@pytest.mark.parametrize("shape", ["smooth", "rounded", "gap"])
+def test_nrd0_is_exact_on_a_long_column(shape):
+    x = np.random.default_rng(9).standard_t(3, 600_000)
+    if shape == "gap":
+        x[: len(x) // 4] -= 1e3
+        x[-10:] = 1e7
+    x = np.round(x, 1) if shape == "rounded" else x
+    assert bandwidth(x, "nrd0") == pytest.approx(0.9 * stats.iqr(x) / 1.34 * len(x) ** -0.2, rel=1e-10)

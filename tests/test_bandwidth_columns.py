@@ -99,7 +99,7 @@ def test_gradients(score, name):
     evaluate = getattr(
         JointScores(sample, [Domain(0, 9), Domain(0, 9, periodic=True)], [CategoryKernel(name, 4)]), score
     )
-    whitening, weight, change = np.array([[1.1, 0.2], [0, 0.9]]), np.array([0.3]), rng.standard_normal((2, 2))
+    whitening, weight, change = np.array([[1.1, 0.2], [0, 0.9]]), np.array([0.3]), np.triu(rng.standard_normal((2, 2)))
     above, below = (evaluate(whitening + step * whitening @ change, weight + step).value for step in (1e-6, -1e-6))
     at = evaluate(whitening, weight)
     assert (above - below) / 2e-6 == pytest.approx(np.vdot(at.stretch, change) + at.smoothing[0], rel=1e-6)
@@ -221,6 +221,7 @@ def test_domains(rule):
     circle = (Domain(0, 24, periodic=True), Domain())
     first, second = (deviations(np.c_[(2 * Z[:, 0] + shift) % 24, Z[:, 1]], rule, domains=circle) for shift in (0, 12))
     np.testing.assert_allclose(first, second, rtol=1e-3)
+    assert (deviations(np.abs(Z), rule, domains=(Domain(0),) * 2) > deviations(np.abs(Z), rule)).all()
     rows = np.random.default_rng(8).uniform(size=(1000, 2))
     assert (deviations(rows, rule, domains=(Domain(0, 1),) * 2) > 1.3 * deviations(rows, rule)).all()
 

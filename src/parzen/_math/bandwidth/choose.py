@@ -49,7 +49,7 @@ def select(
     continuous = [kernel for kernel in kernels if isinstance(kernel, Kernel)]
     if len(continuous) < len(kernels):
         return _select_mixed(sample, rule, kernels, names, domains)
-    _check_spread(sample, names)
+    _check_spread(sample, names, 1e150 if full else 1e300)
     chosen = _select_gaussian(sample, rule, full, names, domains)
     factor = _kernel_factor(continuous, rule)
     return chosen if factor == 1 else replace(chosen, bandwidth=chosen.bandwidth * factor)
@@ -124,7 +124,7 @@ def _kernel_factor(kernels: Sequence[Kernel], rule: str) -> float:
     return float(math.prod(kernel.unit_roughness / ROUGHNESS for kernel in kernels) ** (1 / (len(kernels) + 4)))
 
 
-def _check_spread(sample: Sample, names: tuple[str, ...]) -> None:
+def _check_spread(sample: Sample, names: tuple[str, ...], limit: float = 1e300) -> None:
     size = sample.effective_size
     if size < 1.5:
         kind = "a sample size" if sample.weights is None or sample.is_counts else "an effective sample size"
@@ -132,5 +132,5 @@ def _check_spread(sample: Sample, names: tuple[str, ...]) -> None:
     for name, low, high in zip(names, sample.low.tolist(), sample.high.tolist(), strict=True):
         if low == high:
             raise ValueError(f"{name} has zero spread: every value is {low:.10g}; {_GIVE_A_NUMBER}")
-        if not 1e-300 < high - low < 1e307:
+        if not 1 / limit < high - low < limit:
             raise ValueError(f"the range of {name}, {low:.3g} to {high:.3g}, is at the limits of float64; rescale it")

@@ -8,13 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
+from parzen._math.bandwidth.cell_ties import cell_ties
 from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, find_ties
 from parzen._math.cells import Cells, accumulate
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
+from parzen._math.sketch.condensed import Condensed
 
 _SORTED_ROWS = 1 << 14  # Up to here, sorting costs less than condensing.
-_WINDOW_CELLS = 1 << 16
+_WINDOW_CELLS = 1 << 17
 _FIRST_WIDTH = 2.0**-12
 _OFF_LATTICE = 1 + 0.01 / math.pi  # Keeps rounded values away from the edges of cells.
 
@@ -49,10 +51,12 @@ class Column:
         self.ties = Ties()
         if sample.rows > _SORTED_ROWS and not sample.is_counts:
             self._start_condensed(sample)
-            if not (_seems_tied(sample) and self._is_lumpy()):
+            if not (self._is_lumpy() and _seems_tied(sample)):
                 return
         values, weights = _distinct(sample)
-        if sample.is_counts or len(values) < sample.rows:
+        if isinstance(sample, Condensed) and sample.grain[0]:
+            self.ties = cell_ties(values, weights, sample)
+        elif sample.is_counts or len(values) < sample.rows:
             self.ties = find_ties(values, weights / sample.total, self.size)
         self._start(values, weights)
 
@@ -77,9 +81,8 @@ class Column:
 
     def _is_lumpy(self) -> bool:
         """Whether the cells' counts vary more than chance allows. Rounding far finer than a cell leaves no mark."""
-        cells = np.floor(self.values / self.width)
-        slots = np.append(0, np.cumsum(np.minimum(np.diff(cells), 3))).astype(np.intp)
-        bends = np.convolve(np.bincount(slots, self.weights), [1.0, -2.0, 1.0])
+        steps = np.minimum(np.diff(np.floor(self.values / self.width)), 3).astype(np.intp)
+        bends = np.convolve(np.bincount(np.append(0, np.cumsum(steps)), self.weights), [1.0, -2.0, 1.0])
         return bool(bends @ bends / 6 * self.size > 1 + MATERIAL_TIES / 2)
 
     @cached_property
@@ -98,26 +101,30 @@ class Column:
         values = self._source.glimpse[0] / self.unit if self.width else self.values
         gaps = values[1:] - values[:-1]
         gaps.partition(len(gaps) // 2)
-        return float(gaps[len(gaps) // 2]) * (len(values) / self._source.rows if self.width else 1.0)
+        gap = float(gaps[len(gaps) // 2]) * (len(values) / self._source.rows if self.width else 1.0)
+        return max(gap, math.ulp(self.values[len(self.values) // 2]))
 
     def refine(self, width: float) -> None:
         """Make the cells no wider than ``width``, a power of two."""
         if width < self.width:
-            self._condense(width / 4)
+            self._condense(width if 1 <= width * _WINDOW_CELLS < 4 else width / 4)  # One level ahead, if that is cheap.
 
     def _condense(self, width: float) -> None:
         """Accumulate the most crowded window of cells, then what lay outside it, until few rows are left."""
         rest, cell, parts = self._source, width * self.unit, []
         while True:
             start, stop, glimpse = float(rest.low[0]), float(rest.high[0]), rest.glimpse[0]
-            if stop - start > _WINDOW_CELLS * cell:
+            is_partial = stop - start > _WINDOW_CELLS * cell
+            if is_partial:
                 half = _WINDOW_CELLS * cell / 2
                 crowds = np.searchsorted(glimpse, glimpse + half, "right") - np.searchsorted(glimpse, glimpse - half)
                 best = np.flatnonzero(crowds == crowds.max())
                 centre = float(glimpse[best[len(best) // 2]])
                 start, stop = max(start, centre - half), min(stop, centre + half)
-            origin = self.anchor + float(np.floor((start - self.anchor) / cell)) * cell
-            cells = accumulate(rest, origin, cell, int(min((stop - start) / cell, _WINDOW_CELLS)) + 2)
+            origin = min(self.anchor + float(np.floor((start - self.anchor) / cell) - 1) * cell, start)
+            cells = accumulate(
+                rest, origin, cell, int(min((stop - origin) / cell, 2 * _WINDOW_CELLS)) + 2, keep_outside=is_partial
+            )
             if not _SORTED_ROWS < len(cells.outside) < 0.9 * rest.rows:
                 parts.append(cells.points(self.anchor))
                 break
@@ -126,6 +133,12 @@ class Column:
         values, weights = np.concatenate(parts, axis=1)
         order = np.argsort(values, kind="stable") if len(parts) > 1 else slice(None)
         self.values, self.weights, self.width = values[order] / self.unit, weights[order] / self._source.total, width
+
+    @property
+    def isolation(self) -> float:
+        """The farthest that a single observation lies from its nearest neighbour."""
+        gaps = np.diff(self.values, prepend=-np.inf, append=np.inf)
+        return float(np.minimum(gaps[:-1], gaps[1:]).max(initial=0.0, where=self.weights * self.size < 1.5))
 
     @property
     def median(self) -> float:
@@ -143,17 +156,18 @@ class Column:
             return math.sqrt(-2 * math.log1p(-shortfall) * size / (size - 1)) / (2 * math.pi)
         return math.sqrt(float(weights @ (values - weights @ values) ** 2) * size / (size - 1))
 
+    def quartiles(self) -> Floats:
+        """The first and third; for a condensed column, to within a cell."""
+        if self.width:
+            return np.interp([0.25, 0.75], np.cumsum(self.weights) - self.weights / 2, self.values)
+        return Sample.of(self.values, self.weights * self.size, is_counts=True).quantiles([0.25, 0.75])[:, 0]
+
     def robust_std(self) -> float:
         """min(σ, IQR/1.349), or σ where there are no quartiles to go by."""
         std = self.std()
         if self.is_closed and not self.is_mirrored:
             return std
-        if self.width:
-            first, third = np.interp([0.25, 0.75], np.cumsum(self.weights) - self.weights / 2, self.values)
-        else:
-            first, third = Sample.of(self.values, self.weights * self.size, is_counts=True).quantiles([0.25, 0.75])[
-                :, 0
-            ]
+        first, third = self.quartiles()
         return min(std, float(third - first) / 1.349) if third - first > 1e-9 * max(abs(first), abs(third)) else std
 
 

@@ -18,6 +18,7 @@ MOST_ROWS = 4000
 _LEAST_WEIGHT = 1e-10  # Reported as zero.
 _FIRST_STEP = 0.25  # The optimiser's first step has length 1; a long one could jump into a pit made by ties.
 _MOST_STEPS = 300
+_MOST_CHANGE = 1e4
 _VAST_GAP = 1e4  # Bandwidths.
 
 
@@ -49,6 +50,7 @@ def cross_validate(
     ``MOST_ROWS`` distinct rows the search runs on a subsample, and the result is scaled to the full size at the
     asymptotic rates: n^(-1/(q+4)) for bandwidths, and its square for smoothing weights (1/n if q = 0).
     """
+    from scipy.linalg import solve_triangular
     from scipy.optimize import minimize
 
     q, tops = len(start), np.array([largest_weight(kernel) for kernel in kernels])
@@ -62,9 +64,10 @@ def cross_validate(
 
     # A point holds the logs of the diagonal's factors, the smoothing weights, and the whitening's upper triangle.
     upper = np.triu_indices(q if full else 0, 1)
-    free = np.full(len(upper[0]), np.inf)
+    free = np.full(len(upper[0]), _MOST_CHANGE)
     lows = np.concatenate([np.log(floors / start.diagonal()), np.full(len(tops), _LEAST_WEIGHT), -free])
     highs = np.concatenate([np.log(ceilings / start.diagonal()), np.maximum(tops, _LEAST_WEIGHT), free])
+    highs[:q] = np.maximum(np.minimum(highs[:q], np.log(_MOST_CHANGE)), lows[:q])
     first = np.clip(np.concatenate([np.zeros(q), tops / 4, np.zeros(len(free))]), lows, highs)
 
     def unpack(point: Floats) -> tuple[Floats, Floats]:
@@ -77,7 +80,7 @@ def cross_validate(
         whitening, smoothing = unpack(steps * _FIRST_STEP)
         score = score_at(whitening, smoothing)
         unit = unit or abs(score.value)
-        slope = np.linalg.solve(whitening.T, score.stretch)
+        slope = solve_triangular(whitening, score.stretch, trans="T") if q else score.stretch
         gradient = np.concatenate([-slope.diagonal() * whitening.diagonal(), score.smoothing, slope[upper]])
         return score.value / (unit * _FIRST_STEP**2), gradient / (unit * _FIRST_STEP)
 

@@ -105,13 +105,16 @@ def _binned_pairs(sample: Sample) -> tuple[Floats, Floats, float]:
     q, n = sample.dimension, sample.effective_size
     _, per_bandwidth, most, longest = _BINNING[q]
     width = normal_factor(n, q) / per_bandwidth
-    shape, slots = [], np.zeros(sample.rows, np.intp)
-    for column, span in zip(sample.columns, sample.high - sample.low, strict=True):
-        length = min(fast_length(int(min(span / width, most)) + longest + 2), most)
-        slots *= length
-        slots += np.floor(np.clip(column * (1 / width) + 1 / np.pi, -1e15, 1e15)).astype(np.intp) % length
-        shape.append(length)
-    counts = np.bincount(slots, sample.weights, math.prod(shape)).reshape(shape) / sample.total
+    shape = [min(fast_length(int(min(span / width, most)) + longest + 2), most) for span in sample.high - sample.low]
+    counts = np.zeros(shape)
+    for start in range(0, sample.rows, _TABLE_VALUES):
+        rows = slice(start, start + _TABLE_VALUES)
+        cells = np.floor(np.clip(sample.columns[:, rows] * (1 / width) + 1 / np.pi, -1e15, 1e15)).astype(np.intp)
+        slots = np.ravel_multi_index(tuple(cells % np.array(shape)[:, None]), shape)
+        counts += np.bincount(slots, None if sample.weights is None else sample.weights[rows], counts.size).reshape(
+            shape
+        )
+    counts /= sample.total
     transform = np.fft.rfftn(counts)
     products = np.fft.irfftn(transform.real**2 + transform.imag**2, shape, range(q))
     reaches = [int(min(longest, span / width + 1)) for span in sample.high - sample.low]

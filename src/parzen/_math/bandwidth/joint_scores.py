@@ -36,7 +36,7 @@ class Score(NamedTuple):
 class JointScores:
     """Scores of a weighted sample whose first columns are continuous, with bandwidths near 1, and the rest categorical.
 
-    The kernel is the standard normal density of ``x @ whitening``, times the categories' kernels.
+    The kernel is the standard normal density of ``x @ whitening`` (upper triangular), times the categories' kernels.
     """
 
     def __init__(self, sample: Sample, domains: Sequence[Domain], kernels: Sequence[CategoryKernel]) -> None:
@@ -104,7 +104,7 @@ class JointScores:
             return np.sum([block(slice(first, min(first + step, stop))) for first in range(start, stop, step)], axis=0)
 
         pulls = masses * sum(run_ranges(add_range, count, _PAIRS_PER_TASK // len(z), self.workers))
-        log_height = np.linalg.slogdet(whitening)[1] - q / 2 * math.log(2 * math.pi)
+        log_height = np.log(whitening.diagonal()).sum() - q / 2 * math.log(2 * math.pi)
         factors = self.weights / sums[:, 0] if logs else self.weights
         shares = sums * factors[:, None]
         mass, cross = float(shares[:, 0].sum()), z[:count].T @ shares[:, 1:]
@@ -124,10 +124,9 @@ def _with_images(places: Floats, domains: Sequence[Domain]) -> tuple[Floats, np.
         if domain.is_whole_line:
             continue
         x, length = places[:, position], domain.high - domain.low
-        images = (
-            np.append(x - length, x + length) if domain.periodic else np.append(2 * domain.low - x, 2 * domain.high - x)
-        )
-        image_depths = np.tile(depths, 2) + np.maximum(domain.low - images, images - domain.high) ** 2
+        mirrors = [2 * end - x for end in (domain.low, domain.high) if math.isfinite(end)]
+        images = np.concatenate([x - length, x + length] if domain.periodic else mirrors)
+        image_depths = np.tile(depths, len(mirrors)) + np.maximum(domain.low - images, images - domain.high) ** 2
         near = np.flatnonzero(image_depths < _IMAGE_REACH**2)
         copies = places[near % len(x)]
         copies[:, position] = images[near]

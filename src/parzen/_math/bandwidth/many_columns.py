@@ -17,6 +17,7 @@ from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
 
 MOST_JOINT_COLUMNS = 200
+_BLOCK = 1 << 17
 _LEEWAY = 1.5  # Above the noise of a column's own bandwidth, so that near-normal columns keep their σ.
 
 
@@ -60,6 +61,9 @@ class TableSelector:
         """``lscv`` or ``lcv``, and the smoothing weights. ``table`` has these columns, then the ``kernels``'."""
         scales, shape, _ = self._standardised("auto")
         start = scales[:, None] * np.linalg.cholesky(shape @ shape.T) * self.factor
+        if rule == "lcv":  # A row at distance d from all others holds the bandwidth above d/√n.
+            least = self.units * [margin.column.isolation for margin in self.margins] / table.effective_size**0.5
+            start += np.diag(np.maximum(least - start.diagonal(), 0))
         floors = np.maximum(
             self.rounding_floors, 1e-2 * scales * self.factor * [bool(m.column.ties.excess) for m in self.margins]
         )
@@ -87,16 +91,19 @@ class TableSelector:
         sample = self.sample
         scales = _scales(self.margins, rule)
         centres = np.array([m.column.anchor + m.column.unit * m.column.median for m in self.margins])
-        scaled = sample.with_columns((sample.columns - centres[:, None]) / scales[:, None])
+        values = sample.columns - centres[:, None]  # The one copy; every later step changes it in place.
+        values /= scales[:, None]
+        scaled = sample.with_columns(values)
         if not self.full:
             return scales, np.eye(len(scales)), scaled
-        spreads = scaled.std()
-        bulk = without_outliers(scaled, np.ones(len(scales))) if rule == "auto" and spreads.max() > 10 else scaled
+        bulk = without_outliers(scaled) if rule == "auto" and scaled.std().max() > 10 else scaled
         _, axes = np.linalg.eigh(correlation(bulk, self.names) * np.outer(bulk.std(), bulk.std()))
         axes *= np.sign(np.sqrt(np.arange(len(axes)) + np.pi) @ axes)  # Rounding must not decide which way they point.
-        turned = sample.with_columns(axes.T @ scaled.columns)
-        widths = _scales(_margins(turned, self.names, self.domains), rule)
-        return scales, axes * widths, sample.with_columns(turned.columns / widths[:, None])
+        for block in np.array_split(values, 1 + values.size // _BLOCK, axis=1):
+            block[:] = axes.T @ block
+        widths = _scales(_margins(sample.with_columns(values), self.names, self.domains), rule)
+        values /= widths[:, None]
+        return scales, axes * widths, sample.with_columns(values)
 
     def _finished(self, root: Floats, floors: Floats) -> Floats:
         spreads = np.hypot.reduce(np.abs(root), axis=1)

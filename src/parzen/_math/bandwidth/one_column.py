@@ -39,7 +39,7 @@ class ColumnSelector:
     @cached_property
     def floor(self) -> float:
         """Narrower kernels than this fit the ties, not the density."""
-        return max(self.rounding_floor, self.automatic / 10 if self.column.ties.excess else 0.0)
+        return max(self.rounding_floor, self.automatic / 10 if self.column.ties.excess else 1e-6 * self._spacing_floor)
 
     @cached_property
     def _likelihood(self) -> Likelihood:
@@ -67,7 +67,7 @@ class ColumnSelector:
             h = self._root(rule) if rule in ("sj", "isj") else self._optimum(rule)
         note = ""
         if h <= self.floor:
-            if self.floor > self.rounding_floor or not self.floor:
+            if self.floor > self.rounding_floor:
                 raise ValueError(
                     f"bandwidth={rule!r} has no solution for {self.name}: ties or near-ties "
                     f"pull the bandwidth towards zero; {WAY_OUT}"
@@ -130,6 +130,8 @@ class ColumnSelector:
         from scipy.optimize import minimize_scalar
 
         grid, losses = self._scan(rule)
+        if len(grid) == 1:
+            return self.floor
         minima = []
         for index in range(1, len(grid) - 1):
             if losses[index - 1] > losses[index] <= losses[index + 1]:
@@ -137,7 +139,7 @@ class ColumnSelector:
                 found = minimize_scalar(
                     lambda u, finest=finest: self._loss(rule, math.exp(u), finest),
                     bounds=(math.log(grid[index - 1]), math.log(grid[index + 1])),
-                    options={"xatol": 3e-5},
+                    options={"xatol": 3e-5 if self.column.size < 1e5 else 3e-4},
                 )
                 minima.append((math.exp(found.x), float(found.fun)))
         if rule == "bcv":  # Its loss falls to zero for ever wider kernels, so a wide minimum is a last resort.

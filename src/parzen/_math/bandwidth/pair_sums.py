@@ -32,10 +32,7 @@ class PairSums:
 
     def __call__(self, g: float, order: int, cells: float = 4.0) -> float:
         """Fewer ``cells`` for each deviation give a rougher sum from a cheaper level."""
-        level = math.ceil(math.log2(cells / g))
-        level += -level % (4 if level <= _LAST_CHEAP_LEVEL else 2)
-        if level < _FIRST_CIRCLE_LEVEL and self.column.is_closed:
-            level = _FIRST_CIRCLE_LEVEL
+        level = self._level(g, cells)
         squares, terms, width, length = self._spectra.get(level) or self._add_level(level)
         while len(terms) <= order:
             terms.append(terms[-1] * squares)
@@ -43,6 +40,15 @@ class PairSums:
         count = int((1.1 + 0.04 * order) * length / g) + 2  # Higher frequencies are smoothed away.
         total = float(terms[order][:count].dot(np.exp(squares[:count] * (-0.5 * g * g))))
         return total * g ** (2 * order + 1) + 1e-100  # On a circle, the sum can vanish.
+
+    def is_affordable(self, g: float, cells: float) -> bool:
+        """False if a large sample would need a costly level, finer than any so far."""
+        return self.size < _THIN_FROM or self._level(g, cells) <= max(_LAST_CHEAP_LEVEL + 2, *self._spectra)
+
+    def _level(self, g: float, cells: float) -> int:
+        level = math.ceil(math.log2(cells / g))
+        level += -level % (4 if level <= _LAST_CHEAP_LEVEL else 2)
+        return max(level, _FIRST_CIRCLE_LEVEL) if self.column.is_closed else level
 
     def _add_level(self, level: int) -> tuple[Floats, list[Floats], float, float]:
         column, width = self.column, 2.0**-level

@@ -122,7 +122,7 @@ def automatic(sums: PairSums, floor: float) -> float:
     best, least, wider = root, math.inf, sums(_SQRT2 * root, 0, 1.5)
     for step in range(7):
         h = root / _SQRT2**step
-        if h < floor:
+        if step and (h < 2 * floor or not sums.is_affordable(h, 1.5)):  # Near the floor, rounding would pay.
             break
         overlap = sums(h, 0, 1.5)
         score = (wider / _SQRT2 - 2 * overlap + (2 * PEAK + 1.1 * ROUGHNESS) / n) / h

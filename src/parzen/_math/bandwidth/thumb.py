@@ -7,8 +7,10 @@ import numpy as np
 from parzen._math.bandwidth.column import Column
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges
 
 THUMB_RULES = ("silverman", "scott", "nrd0")
+_BLOCK = 1 << 17
 
 
 def normal_factor(size: float, dimension: int) -> float:
@@ -20,7 +22,7 @@ def rule_of_thumb(sample: Sample, rule: str, domains: tuple[Domain, ...]) -> Flo
     """Each column's bandwidth. Where the quartiles coincide, or the column is a circle, ``nrd0`` uses σ alone."""
     size, dimension, spread = sample.effective_size, sample.dimension, sample.std()
     if rule == "nrd0":
-        first, third = sample.quantiles([0.25, 0.75])
+        first, third = _quartiles(sample)
         spread = np.where(third > first, np.minimum(spread, (third - first) / 1.34), spread)
     for position, domain in enumerate(domains):
         if domain.periodic:
@@ -29,3 +31,32 @@ def rule_of_thumb(sample: Sample, rule: str, domains: tuple[Domain, ...]) -> Flo
     if rule == "silverman":
         return spread * normal_factor(size, dimension)
     return spread * ((0.9 if rule == "nrd0" else 1.0) * size ** (-1 / (dimension + 4)))
+
+
+def _quartiles(sample: Sample) -> Floats:
+    """The exact quartiles, (2, q). A long column's cells say which few values to sort."""
+    if sample.weights is not None or sample.rows < 4 * _BLOCK:
+        return sample.quantiles([0.25, 0.75])
+    return np.transpose([_long_quartiles(sample.select([j])) for j in range(sample.dimension)])
+
+
+def _long_quartiles(sample: Sample) -> Floats:
+    column, values = Column(sample, Domain()), sample.columns[0]
+    margin = 2 * column.width + 1e-12
+    brackets = column.anchor + column.unit * (column.quartiles()[:, None] + [-margin, margin])
+
+    def split(start: int, stop: int) -> list[tuple[int, Floats]]:
+        block = values[start:stop]
+        masks = [(block < low, block <= high) for low, high in brackets]
+        return [(int(np.count_nonzero(below)), block[within > below]) for below, within in masks]
+
+    quartiles = []
+    for level, parts in zip(
+        (0.25, 0.75), zip(*run_ranges(split, sample.rows, _BLOCK, sample.workers), strict=True), strict=True
+    ):
+        near = np.concatenate([inside for _, inside in parts])
+        rank = level * (sample.rows - 1) - sum(below for below, _ in parts)
+        if not 0 <= rank < len(near) - 1:  # The quartile lies in a gap.
+            return sample.quantiles([0.25, 0.75])[:, 0]
+        quartiles.append(np.quantile(near, rank / (len(near) - 1)))
+    return np.array(quartiles)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from parzen._math.sample import Floats
 
 MATERIAL_TIES = 0.3  # Equal values for each observation; fewer hardly move a selector.
+_MOST_GAPS = 1 << 16
 _FLOOR_IN_STEPS = 2 / 3  # A Gaussian this wide turns a comb into a ripple of 0.03%.
 
 
@@ -47,22 +49,25 @@ def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
         return Ties()
     counts = weights * size
     beside = np.maximum(np.append(counts[1:], 0.0), np.append(0.0, counts[:-1]))
-    is_atom = counts > 3 * beside + 5
+    is_atom = counts > 3 * beside + max(5, math.log(len(counts)))  # More values give chance more tries.
     heaviest = np.argmax(counts * is_atom)
     atom = (float(values[heaviest]), float(weights[heaviest])) if is_atom[heaviest] else None
     kept = np.where(is_atom, beside, counts)
     total, squares = float(kept.sum()), float(kept @ kept)
-    step = _rounding_step(np.diff(values), kept, squares - total) if squares > (1 + MATERIAL_TIES) * total else 0.0
+    step = _rounding_step(values, kept) if squares > (1 + MATERIAL_TIES) * total else 0.0
     if step:
         return Ties(kept if atom else None, total, step, float(counts @ counts - squares) / size**2, atom)
     return Ties(kept, total**2 / squares, 0.0, tied, atom)
 
 
-def _rounding_step(gaps: Floats, counts: Floats, tied_pairs: float) -> float:
+def _rounding_step(values: Floats, counts: Floats) -> float:
     """The typical gap, if the values lie on a lattice or on a smooth transform of one; otherwise 0."""
-    pairs = counts[:-1] * counts[1:]
+    starts = np.arange(0, len(values) - 1, 1 + len(values) // _MOST_GAPS)
+    gaps, pairs = values[starts + 1] - values[starts], counts[starts] * counts[starts + 1]
+    tied_pairs = counts[starts] @ (counts[starts] - 1)
     # About 27% of the gaps between random values are this close to the next one.
-    is_even = np.append(np.abs(np.diff(np.log(gaps))) < 0.56, False)
+    next_gaps = values.take(starts + 2, mode="clip") - values[starts + 1]
+    is_even = np.maximum(gaps, next_gaps) < 1.75 * np.minimum(gaps, next_gaps)
     if pairs @ is_even > 0.55 * pairs.sum():
         return _weighted_quantile(gaps[is_even], pairs[is_even], 0.5)
     # On a thinly filled lattice, about as many pairs are one step apart as are tied.
