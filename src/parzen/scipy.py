@@ -276,7 +276,7 @@ def _checked_factor(factor: Any) -> Any:
     factor = factor.reshape(())[()] if isinstance(factor, np.ndarray) and factor.size == 1 else factor
     if not isinstance(factor, float | numbers.Real) or not 0 < float(factor) < math.inf:
         raise ValueError(
-            f"`bw_method` should be 'scott', 'silverman', a positive factor or a callable that gives one, not {factor!r}"
+            f"`bw_method` should be 'scott', 'silverman', a positive factor or a callable giving one, not {factor!r}"
         )
     return factor
 
