@@ -54,8 +54,16 @@ def one_column(sizes: list[int], count: int) -> None:
         row[:] = [error_ratio(draws(density, size, count), x, density.pdf(x)) for size in sizes]
         print_row(density.name + " *" * density.held_out, row)
     held_out = np.array([density.held_out for density in DENSITIES])
-    for name, chosen in (("tuning", ratios[~held_out]), ("held out", ratios[held_out]), ("all", ratios)):
-        print_row(f"geometric mean, {name}", stats.gmean(chosen))
+    is_cauchy = np.array([density.name == "Cauchy" for density in DENSITIES])  # Too wide for GetDist's grid.
+    groups = {
+        "Marron-Wand": slice(len(MARRON_WAND)),
+        "tuning": ~held_out,
+        "held out": held_out,
+        "held out but Cauchy": held_out & ~is_cauchy,
+        "all": slice(None),
+    }
+    for name, chosen in groups.items():
+        print_row(f"geometric mean, {name}", stats.gmean(ratios[chosen]))
     print_row("  target: at most", [TARGETS.get(size, np.nan) for size in sizes])
     print_row(f"worst (target: at most {WORST_TARGET})", ratios.max(axis=0))
 

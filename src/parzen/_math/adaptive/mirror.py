@@ -18,8 +18,9 @@ _MOST_LOG_RATIO = 3.0
 
 _CENTRES = (np.arange(_BINS) + 0.5) / _BINS
 # Each shape is a polynomial in the distance u, or the exponential of one. Columns: 1, u, u², u³, log u.
-_TERMS = np.array([[1, 0, 0, 0, 0], *2 * [[1, 1, 0, 0, 0], [1, 1, 1, 0, 0], [1, 1, 1, 1, 0]], [1, 1, 0, 0, 1]])
-_IS_EXPONENTIAL = np.array([1, 1, 1, 1, 0, 0, 0, 1], dtype=bool)[:, None]
+_POLYNOMIALS = [[1, 1, 0, 0, 0], [1, 1, 1, 0, 0], [1, 1, 1, 1, 0]]
+_TERMS = np.array([*_POLYNOMIALS, *_POLYNOMIALS, [1, 0, 0, 0, 0], [1, 0, 1, 0, 0], [1, 1, 0, 0, 1]])
+_IS_EXPONENTIAL = np.arange(len(_TERMS))[:, None] >= len(_POLYNOMIALS)
 _DESIGN = np.column_stack((np.vander(_CENTRES, 4, increasing=True), np.log(_CENTRES))) * _TERMS[:, None]
 
 
@@ -54,7 +55,8 @@ def _ratio(distance: Floats, mass: Floats, finest: float) -> Floats:
     even, odd = constant + square * u * u, u * (linear + cube * u * u)
     plain = np.log(np.maximum(even - odd, 1e-9) / np.maximum(even + odd, 1e-3))
     logs = np.where(_IS_EXPONENTIAL[shape], -2 * odd, plain)
-    ratios = np.exp(np.where(logs > 0, _MOST_LOG_RATIO * np.tanh(logs / _MOST_LOG_RATIO), logs))
+    most = np.clip(0.6 * np.log(below[-1] / _LEAST_COUNT), 0.1, _MOST_LOG_RATIO)  # Few, heavy images spill inside.
+    ratios = np.exp(np.where(logs > 0, most * np.tanh(logs / most), logs))
     ratios *= (1 - 4 * power).clip(0, 1)  # A density that vanishes as a power of t has no image.
     return np.interp(distance, knots, np.average(ratios, axis=0, weights=belief[window, shape]))
 
