@@ -21,9 +21,18 @@ if TYPE_CHECKING:
     from parzen._estimate.estimate import KDE as KDE
     from parzen._estimate.fit import kde as kde
     from parzen._estimate.grid import Grid as Grid
+    from parzen._estimate.inference.asymptotics import asymptotic_error as asymptotic_error
+    from parzen._estimate.inference.comparison import compare as compare
+    from parzen._estimate.inference.results import AsymptoticError as AsymptoticError
+    from parzen._estimate.inference.results import Comparison as Comparison
+    from parzen._estimate.inference.results import Confidence as Confidence
+    from parzen._estimate.inference.results import Modes as Modes
+    from parzen._estimate.inference.results import Region as Region
     from parzen._estimate.progress import progress as progress
+    from parzen._estimate.sketch import Sketch as Sketch
     from parzen._math.kernels import Kernel as Kernel
     from parzen._math.kernels import kernel as kernel
+    from parzen._plot.api import plot as plot
 
 # Names load on first use, so that the command's --help does not wait for NumPy.
 _HOMES = {
@@ -34,12 +43,21 @@ _HOMES = {
     "Kernel": "_math.kernels",
     "bandwidth_curve": "_estimate.curve",
     "Normal": "_estimate.classical.normal",
+    "Sketch": "_estimate.sketch",
     "ecdf": "_estimate.classical.empirical",
     "histogram": "_estimate.classical.histogram",
     "kde": "_estimate.fit",
     "kernel": "_math.kernels",
     "normal": "_estimate.classical.normal",
+    "plot": "_plot.api",
     "progress": "_estimate.progress",
+    "AsymptoticError": "_estimate.inference.results",
+    "Comparison": "_estimate.inference.results",
+    "Confidence": "_estimate.inference.results",
+    "Modes": "_estimate.inference.results",
+    "Region": "_estimate.inference.results",
+    "asymptotic_error": "_estimate.inference.asymptotics",
+    "compare": "_estimate.inference.comparison",
 }
 
 __version__ = "0.1.0"

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import datetime as dt
 import numbers
+import re
 import sys
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+
+_LIBRARIES = ("pandas", "polars")  # Those whose types results come back in.
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,9 @@ def as_frame(data: Any) -> Any:
         return None
     import narwhals as nw
 
-    if "pandas" in sys.modules and isinstance(
-        data, (sys.modules["pandas"].Index, sys.modules["pandas"].api.extensions.ExtensionArray)
-    ):
-        data = sys.modules["pandas"].Series(data)
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.Index | pandas.api.extensions.ExtensionArray):
+        data = pandas.Series(data)
     wrapped = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.LazyFrame):
         return wrapped.collect()
@@ -63,11 +65,10 @@ def named_columns(data: Any) -> dict[Hashable, Any] | None:
 def as_array(data: Any, what: str) -> np.ndarray:
     """An array of any shape. Rows that mix numbers and labels keep both, and masked values become missing."""
     if isinstance(data, np.ma.MaskedArray):
-        return (
-            data.astype(np.float64).filled(np.nan)
-            if data.dtype.kind in "iuf"
-            else np.where(data.mask, None, data.data.astype(object))
-        )  # type: ignore[call-overload]
+        kind = data.dtype.kind
+        values = np.ma.getdata(data).astype(np.float64 if kind in "iuf" else data.dtype if kind in "Mm" else object)
+        values[np.ma.getmaskarray(data)] = None
+        return values
     try:
         array = np.asarray(list(data) if hasattr(data, "__next__") else data)
     except ValueError:
@@ -75,87 +76,96 @@ def as_array(data: Any, what: str) -> np.ndarray:
     return np.array(data, dtype=object) if array.dtype.kind in "US" and not isinstance(data, np.ndarray) else array
 
 
-def read_column(data: Any, what: str, name: Hashable | None = None) -> RawColumn:
-    """One column, of any shape if it is an array."""
+def read_column(data: Any, what: str, name: Hashable | None = None, are_labels: bool = False) -> RawColumn:
+    """One column, of any shape if it is an array. If the values ``are_labels``, Python objects of any type will do."""
     series = as_frame(data)
-    if series is not None and not hasattr(series, "get_column"):
-        return _from_series(series, what, name)
-    return _from_array(as_array(data, what), what, name)
+    if series is None or hasattr(series, "get_column"):
+        return _from_array(as_array(data, what), what, name, are_labels)
+    name = name if name is not None or series.name == "" else series.name
+    library = series.implementation.value
+    return replace(_from_series(series, what, name, are_labels), library=library if library in _LIBRARIES else None)
 
 
-def _from_series(series: Any, what: str, name: Hashable | None) -> RawColumn:
+def _from_series(series: Any, what: str, name: Hashable | None, are_labels: bool) -> RawColumn:
     import narwhals as nw
 
-    dtype, library = series.dtype, "pandas" if series.implementation.is_pandas_like() else "polars"
-    name = name if name is not None else None if series.name == "" else series.name
+    dtype, is_pandas = series.dtype, series.implementation.is_pandas_like()
     if dtype.is_numeric():
-        return RawColumn((series if dtype.is_float() else series.cast(nw.Float64)).to_numpy(), name, library=library)
+        return RawColumn((series if dtype.is_float() else series.cast(nw.Float64)).to_numpy(), name)
     if dtype in (nw.Datetime, nw.Duration):
         zone = getattr(dtype, "time_zone", None)
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zone else series
-        return RawColumn(series.to_numpy(), name, time_zone=zone, library=library)
-    if dtype in (nw.String, nw.Categorical, nw.Enum) and library == "polars":
-        is_ordered = dtype == nw.Enum
-        levels = dtype.categories if is_ordered else series.cast(nw.String).drop_nulls().unique().sort().to_list()
-        codes = series.cast(nw.String).replace_strict(levels, range(len(levels)), return_dtype=nw.Float64)
-        return RawColumn(codes.to_numpy(), name, tuple(levels), is_ordered, library=library)
-    if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean) and library == "pandas":
+        return RawColumn(series.to_numpy(), name, time_zone=zone and _zone_name(zone))
+    if dtype == nw.Time and series.implementation.is_polars():
+        return RawColumn(series.cast(nw.Duration("us")).to_numpy(), name, is_time_of_day=True)
+    if is_pandas and dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
         native = series.to_native().astype("category").cat
         native = native if native.ordered else native.remove_unused_categories().cat
         codes = native.codes.to_numpy()
-        return RawColumn(
-            np.where(codes < 0, np.nan, codes), name, tuple(native.categories.tolist()), native.ordered, library=library
-        )
-    values = series.to_numpy()
-    column = _from_array(
-        np.where(series.is_null().to_numpy(), None, values) if values.dtype == object else values, what, name
-    )  # type: ignore[call-overload]
-    return RawColumn(**{**column.__dict__, "library": library})
+        return RawColumn(np.where(codes < 0, np.nan, codes), name, tuple(native.categories.tolist()), native.ordered)
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = series.cast(nw.String)
+        levels = dtype.categories if dtype == nw.Enum else text.drop_nulls().unique().sort().to_list()
+        codes = text.replace_strict(levels, range(len(levels)), return_dtype=nw.Float64)
+        return RawColumn(codes.to_numpy(), name, tuple(levels), dtype == nw.Enum)
+    return _from_array(series.to_numpy(), what, name, are_labels)
 
 
-def _from_array(array: np.ndarray, what: str, name: Hashable | None) -> RawColumn:
+def _from_array(array: np.ndarray, what: str, name: Hashable | None, are_labels: bool) -> RawColumn:
     kind = array.dtype.kind
+    if kind == "m" and np.datetime_data(array.dtype)[0] in "YM":
+        raise ValueError(f"{what} has dtype {array.dtype}, whose unit has no fixed length; convert it to days")
     if kind in "iufMm":
         return RawColumn(array, name)
     if kind in "bUST":
         levels, codes = np.unique(array, return_inverse=True)
         return RawColumn(codes.reshape(array.shape), name, tuple(levels.tolist()))
-    if kind == "O":
-        return _from_objects(array, what, name)
-    raise ValueError(f"{what} has dtype {array.dtype}; give real numbers, labels, dates or durations")
-
-
-def _from_objects(array: np.ndarray, what: str, name: Hashable | None) -> RawColumn:
-    items = array.ravel().tolist()
+    if kind != "O":
+        raise ValueError(f"{what} has dtype {array.dtype}; give real numbers, labels, dates or durations")
+    items = array.ravel()
     is_known = np.array([not (item is None or type(item).__name__ == "NAType" or item != item) for item in items], bool)
-    known = [item for item, keep in zip(items, is_known, strict=True) if keep]
-    types = set(map(type, known))
+    known = _from_objects(items[is_known].tolist(), what, are_labels)
+    values = np.full(len(items), None, known.values.dtype)
+    values[is_known] = known.values
+    return replace(known, values=values.reshape(array.shape), name=name)
 
-    def column(values: Any, **details: Any) -> RawColumn:
-        values = np.asarray(values)
-        full = np.full(len(items), None, values.dtype)
-        full[is_known] = values
-        return RawColumn(full.reshape(array.shape), name, **details)
+
+def _from_objects(items: list[Any], what: str, are_labels: bool) -> RawColumn:
+    """Python objects, none of them missing."""
+    types = set(map(type, items))
 
     def all_are(*wanted: type) -> bool:
         return all(issubclass(kind, wanted) for kind in types)
 
-    if types and (all_are(str) or all_are(bool, np.bool_)):
-        levels, codes = np.unique(known, return_inverse=True)
-        return column(codes.astype(np.float64), levels=tuple(levels.tolist()))
-    if all_are(numbers.Number) and not any(issubclass(kind, complex) for kind in types):
-        return column(np.array(known, np.float64))
-    if all_are(dt.datetime) and all(item.tzinfo for item in known):
-        in_utc = [item.astimezone(dt.UTC).replace(tzinfo=None) for item in known]
-        return column(np.array(in_utc, "M8[us]"), time_zone=str(known[0].tzinfo).removeprefix("UTC") or "UTC")
-    if all_are(dt.date, np.datetime64) and not any(getattr(item, "tzinfo", None) for item in known):
-        return column(np.array(known, "M8"))
-    if all_are(dt.timedelta, np.timedelta64):
-        return column(np.array(known, "m8"))
+    if types and (all_are(str) or all_are(bool, np.bool_) or (are_labels and all_are(Hashable))):
+        distinct = dict.fromkeys(items) if are_labels else sorted(set(items))
+        codes = {level.item() if isinstance(level, np.generic) else level: code for code, level in enumerate(distinct)}
+        return RawColumn(np.array([codes[item] for item in items], np.float64), levels=tuple(codes))
+    if all_are(dt.timedelta, np.timedelta64) and types:
+        return RawColumn(np.array([to_numpy_time(item) for item in items], "m8"))
+    if all_are(numbers.Number) and not any(issubclass(kind, complex | np.timedelta64) for kind in types):
+        return RawColumn(np.array(items, np.float64))
+    if all_are(dt.datetime) and all(item.tzinfo for item in items):
+        in_utc = [to_numpy_time(item.astimezone(dt.UTC).replace(tzinfo=None)) for item in items]
+        return RawColumn(np.array(in_utc, "M8"), time_zone=_zone_name(items[0].tzinfo))
+    if all_are(dt.date, np.datetime64) and not any(getattr(item, "tzinfo", None) for item in items):
+        return RawColumn(np.array([to_numpy_time(item) for item in items], "M8"))
     if all_are(dt.time):
-        since_midnight = [
-            dt.datetime.combine(dt.date.min, item.replace(tzinfo=None)) - dt.datetime.min for item in known
-        ]
-        return column(np.array(since_midnight, "m8[us]"), is_time_of_day=True)
-    examples = ", ".join(repr(item)[:40] for item in {type(item): item for item in known}.values())
+        spans = [dt.datetime.combine(dt.date.min, item, None) - dt.datetime.min for item in items]
+        return RawColumn(np.array(spans, "m8[us]"), is_time_of_day=True)
+    if all_are(dt.datetime):
+        raise ValueError(f"{what} mixes times with and without a time zone; give them all one")
+    examples = ", ".join(repr(item)[:40] for item in {type(item): item for item in items}.values())
     raise ValueError(f"{what} holds values that are not all numbers, labels, dates or durations (such as {examples})")
+
+
+def to_numpy_time(item: Any) -> Any:
+    """A pandas time or duration as NumPy's, with its nanoseconds; anything else as it is."""
+    return item.to_numpy() if isinstance(item, dt.datetime | dt.timedelta) and hasattr(item, "to_numpy") else item
+
+
+def _zone_name(zone: dt.tzinfo | str) -> str:
+    """A name such as Europe/Paris or UTC+02:00. dateutil's zones show theirs only inside a file's path."""
+    if not isinstance(zone, str) and (offset := zone.utcoffset(None)) is not None:
+        return str(dt.timezone(offset))
+    return re.sub(r"^tzfile\('(?:.*/zoneinfo/)?(.*)'\)$", r"\1", str(zone))

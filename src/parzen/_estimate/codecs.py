@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import datetime as dt
+import importlib
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import RawColumn
+from parzen._estimate.arrays import RawColumn, to_numpy_time
 from parzen._math.sample import Floats
 
 TIME_UNITS = {
@@ -55,11 +58,11 @@ class Labels:
         return codes
 
     def decode(self, values: Floats) -> Any:
-        is_missing = np.isnan(values)
-        labels = np.array(self.levels)[
-            np.clip(np.where(is_missing, 0, values), 0, len(self.levels) - 1).astype(np.intp)
-        ]
-        return np.where(is_missing, None, labels) if is_missing.any() else labels  # type: ignore[call-overload]
+        is_missing, is_plain = np.isnan(values), len(set(map(type, self.levels))) == 1
+        is_plain &= isinstance(self.levels[0], str | int | float) and not is_missing.any()
+        labels = np.array(self.levels) if is_plain else np.fromiter((*self.levels, None), object)
+        codes = np.where(is_missing, -1, np.clip(values, 0, len(self.levels) - 1)).astype(np.intp)
+        return labels[codes.ravel()].reshape(codes.shape)
 
 
 @dataclass(frozen=True)
@@ -91,15 +94,18 @@ class Times:
 
     def length(self, span: Any) -> float:
         """A duration, or a number of the unit, as a number of the unit."""
-        span = span.to_timedelta64() if hasattr(span, "to_timedelta64") else span
         if isinstance(span, dt.timedelta | np.timedelta64):
-            return float(np.timedelta64(span) / np.timedelta64(1, self.unit))  # type: ignore[call-overload]
+            return float(np.array(to_numpy_time(span), "m8") / _one(self.unit))
         return span
 
     def encode(self, raw: RawColumn, what: str) -> Floats:
         values = raw.values
+        if not values.size:
+            return np.empty(values.shape)
         if raw.levels is not None and not self.is_duration and all(isinstance(level, str) for level in raw.levels):
-            values = np.array(raw.levels, "M8")[values.astype(np.intp)]
+            if zoned := [text for text in raw.levels if re.search(r":\d\d.*[Z+-]", text)]:
+                raise ValueError(f"{what} has a time zone in the text {zoned[0]!r}; give a datetime instead")
+            values = np.array([*raw.levels, "NaT"], "M8")[np.nan_to_num(values, nan=-1).astype(np.intp)]
         elif self.is_duration and raw.levels is None and values.dtype.kind in "iuf":
             return values.astype(np.float64)
         if values.dtype.kind != np.dtype(self.dtype).kind:
@@ -113,43 +119,37 @@ class Times:
             values = self._shifted(values, to_utc=False)
         elif self.time_zone and not raw.time_zone and not self.on_wall_clock:
             raise ValueError(f"{what} has no time zone and the data were in {self.time_zone}; give it one")
-        return np.asarray((values - self._zero) / np.timedelta64(1, self.unit))  # type: ignore[call-overload]
+        return np.asarray((values - self._zero) / _one(self.unit))
 
     def precise(self, values: Floats) -> np.ndarray:
         """NumPy times, to a microsecond at least; in UTC unless read on the wall clock."""
         return self._as_numpy(values, "ns" if self.dtype.endswith("[ns]") else "us")
 
     def _as_numpy(self, values: Floats, resolution: str) -> np.ndarray:
-        ticks = np.round(values * (np.timedelta64(1, self.unit) / np.timedelta64(1, resolution)))  # type: ignore[call-overload]
+        ticks = np.round(values * (_one(self.unit) / _one(resolution)))
         return self._zero + np.where(np.abs(ticks) < 2.0**62, ticks, np.nan).astype(f"m8[{resolution}]")
 
     def decode(self, values: Floats) -> Any:
         """Times of the type that the data had."""
-        resolution = np.datetime_data(self.dtype)[0]  # type: ignore[arg-type]
+        resolution = np.datetime_data(self.dtype)[0]
         times = self._as_numpy(values, resolution if resolution in TIME_UNITS else "D")
+        is_series = self.library is not None and times.ndim == 1
         if self.is_time_of_day:
-            clock = [
-                span and (dt.datetime.min + span % dt.timedelta(1)) for span in times.astype("m8[us]").ravel().tolist()
-            ]
-            times = np.array([None if at is None else at.time() if at else dt.time() for at in clock]).reshape(
-                times.shape
-            )
-        if self.time_zone:
+            times = _for_each(np.datetime64(0, "us") + times, dt.datetime.time)
+        elif self.time_zone:
             times = self._shifted(times, to_utc=True) if self.on_wall_clock else times
-            if self.library is None or times.ndim != 1:
-                aware = [
-                    at and at.replace(tzinfo=dt.UTC).astimezone(self._zone)
-                    for at in times.astype("M8[us]").ravel().tolist()
-                ]
-                return np.array(aware).reshape(times.shape)
-        if self.library is None or times.ndim != 1:
+            if not is_series:
+                zone = self._zone
+                return _for_each(times, lambda at: at.replace(tzinfo=dt.UTC).astimezone(zone))
+        if not is_series:
             return times
         import narwhals as nw
 
-        series = nw.new_series("", times.tolist() if self.is_time_of_day else times, backend=self.library)  # type: ignore[arg-type]
-        return (
-            series.dt.replace_time_zone("UTC").dt.convert_time_zone(self.time_zone) if self.time_zone else series
-        ).to_native()
+        backend = importlib.import_module(str(self.library))
+        series = nw.from_native(backend.Series(times.tolist() if self.is_time_of_day else times), series_only=True)
+        if self.time_zone:
+            series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(self.time_zone)
+        return series.to_native()
 
     @property
     def _zone(self) -> dt.tzinfo | None:
@@ -162,15 +162,26 @@ class Times:
         """From UTC to the wall clock, or back. Offsets change only on quarter hours."""
         quarters, index = np.unique(times.astype("M8[15m]"), return_inverse=True)
         zone = self._zone
-        offsets = [
-            at and (at.replace(tzinfo=zone) if to_utc else at.replace(tzinfo=dt.UTC).astimezone(zone)).utcoffset()
-            for at in quarters.astype("M8[s]").tolist()
-        ]
+        offsets = _for_each(
+            quarters, lambda at: at.replace(tzinfo=zone if to_utc else dt.UTC).astimezone(zone).utcoffset()
+        )
         shift = np.array(offsets, "m8[s]")[index].reshape(times.shape)
         return times - shift if to_utc else times + shift
 
 
 Codec = Numbers | Labels | Times
+
+
+def _one(unit: str) -> np.ndarray:
+    return np.ones((), f"m8[{unit}]")
+
+
+def _for_each(times: np.ndarray, convert: Callable[[dt.datetime], Any]) -> np.ndarray:
+    """An array of Python objects, with None for NaT."""
+    moments = times.astype("M8[us]").ravel().tolist()
+    return np.array([convert(at) if isinstance(at, dt.datetime) else None for at in moments], object).reshape(
+        times.shape
+    )
 
 
 def _described(raw: RawColumn) -> str:

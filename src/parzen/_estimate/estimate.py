@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import numbers
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +12,11 @@ import numpy as np
 
 from parzen._errors import ParzenWarning
 from parzen._estimate import describe
-from parzen._estimate.codecs import Labels, Numbers, Times
+from parzen._estimate.codecs import Labels, Times
+from parzen._estimate.fitted import Fitted
 from parzen._estimate.grid import Grid, working_axes
-from parzen._estimate.layout import Column, Layout, shaped
+from parzen._estimate.inference.methods import Inference, Source
+from parzen._estimate.layout import Layout, shaped
 from parzen._estimate.smoothing import Smoothing
 from parzen._math import expectations, slicing
 from parzen._math.categories import CategoryKernel
@@ -23,14 +24,15 @@ from parzen._math.draws import draw
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.images import Edges
 from parzen._math.mixture import Component, Mixture
-from parzen._math.quantiles import extent, monotone, quantiles
+from parzen._math.quantiles import extent, monotone_log_probability, quantiles
 from parzen._math.sample import Floats, Sample
+from parzen._math.sketch.condensed import Condensed, require_rows
 
 _GRID_MARGIN = 1e-5  # A default grid ends where the outermost kernel has fallen to this share of its peak.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KDE:
+class KDE(Fitted, Inference):
     """A kernel density estimate, made by :func:`parzen.kde`.
 
     It is immutable, owns its data, pickles, and is safe to share between threads. In one column, queries may have
@@ -51,6 +53,7 @@ class KDE:
     _boundary: str | None  # None once slicing has made the images differ from those of the sample.
     adaptive: bool
     dropped: int
+    _source: Source | None = None
 
     @property
     def bandwidth(self) -> Any:
@@ -74,33 +77,9 @@ class KDE:
         return self._smoothing.warnings
 
     @property
-    def n(self) -> int:
-        """The number of observations: the rows used, or the sum of their counts."""
-        return round(self._sample.total) if self._sample.is_counts else self._sample.rows
-
-    @property
-    def effective_size(self) -> float:
-        """The n of the formulas: Kish's (Σw)²/Σw² with relative weights."""
-        return self._sample.effective_size
-
-    @property
-    def dimension(self) -> int:
-        return len(self._layout.columns)
-
-    @property
-    def names(self) -> tuple[Hashable | None, ...]:
-        """The columns' names; None where the data had none."""
-        return tuple(column.name for column in self._layout.columns)
-
-    @property
     def rtol(self) -> float:
-        return self._mixture.rtol
-
-    @property
-    def time_unit(self) -> Any:
-        """The unit of time that the density is per, such as "D"; None for other columns; a tuple for several."""
-        units = tuple(c.codec.unit if isinstance(c.codec, Times) else None for c in self._layout.columns)
-        return units[0] if self.dimension == 1 else units
+        """The most that ``pdf`` differs from the exact sum, relative to it."""
+        return self._sample.rtol if isinstance(self._sample, Condensed) else self._mixture.rtol
 
     def pdf(self, x: Any) -> Any:
         """The density, within ``rtol`` of the exact sum, relative to it, at every point. NaN gives NaN."""
@@ -111,7 +90,13 @@ class KDE:
 
     def _pdf(self, points: Floats) -> Floats:
         slope = self._layout.log_slope(points)
-        return self._mixture.pdf(points) if slope is None else np.exp(self._mixture.logpdf(points) + slope)
+        values = self._mixture.pdf(points)
+        if slope is not None:
+            is_extreme = (values < 1e-290) | (np.abs(slope) > 600)  # The factor may undo an underflow.
+            with np.errstate(over="ignore", invalid="ignore"):
+                values *= np.exp(slope)
+                values[is_extreme] = np.exp(self._mixture.logpdf(points[:, is_extreme]) + slope[is_extreme])
+        return values
 
     def logpdf(self, x: Any) -> Any:
         """The log of the density, within ``rtol``, absolute. It is finite wherever a kernel's support reaches."""
@@ -141,20 +126,13 @@ class KDE:
         for j, column in enumerate(self._layout.columns):
             if isinstance(column.codec, Times) and not column.codec.is_duration and column.domain.periodic:
                 points[j] = column.working(points[j])
-        logs = self._mixture.log_probability(points, upper)
-        return shaped(monotone(points[0], logs, upper) if self.dimension == 1 else logs, shape)
+        if self.dimension == 1:
+            return shaped(monotone_log_probability(self._mixture, points[0], upper), shape)
+        return shaped(self._mixture.log_probability(points, upper), shape)
 
-    def ppf(self, p: Any) -> Any:
-        """The quantiles of an estimate of one column: the least x with cdf(x) ≥ p, in the data's own type."""
-        if self.dimension > 1:
-            raise ValueError(
-                f"quantiles need one column, and there are {self.dimension}; use f.marginal(column).ppf(p)"
-            )
+    def _quantiles(self, levels: Floats) -> Floats:
         self._require_order("a quantile")
-        levels = np.asarray(p, np.float64)
-        if (is_wrong := (levels < 0) | (levels > 1)).any():
-            raise ValueError(f"p={levels[is_wrong][0]:g} must be a probability, from 0 to 1")
-        return self._layout.columns[0].decode(quantiles(self._mixture, levels.ravel()).reshape(levels.shape))
+        return quantiles(self._mixture, levels)
 
     def _require_order(self, what: str) -> None:
         for kernel, label in zip(self._mixture.kernels, self._layout.labels, strict=True):
@@ -163,14 +141,8 @@ class KDE:
                     f"{what} needs an order, which the categories of {label} lack; take a marginal or a conditional"
                 )
 
-    def sample(self, size: int = 1, rng: Any = None) -> Any:
-        """Random points: (size,) in one column, (size, q) in several, or a table if those are not all numbers.
-
-        ``rng`` is a seed or a NumPy generator.
-        """
-        if not isinstance(size, numbers.Integral) or size < 0:
-            raise ValueError(f"size={size!r} must be a whole number of at least 0")
-        return self._layout.decode(draw(self._mixture, int(size), np.random.default_rng(rng)))
+    def _draw(self, size: int, rng: np.random.Generator) -> Floats:
+        return draw(self._mixture, size, rng)
 
     def grid(self, size: Any = None, limits: Any = None) -> Grid:
         """The density on a regular grid, within ``rtol`` of its peak, and never negative.
@@ -190,20 +162,15 @@ class KDE:
         layout, mixture = self._layout, self._mixture
         axes = working_axes(layout, size, limits, self._extent, mixture.discrete)
         self._warn_if_coarse(axes)
-        wrapped = [
-            column.working(axis)
-            if column.domain.periodic and (axis[0] < column.domain.low or axis[-1] > column.domain.high)
-            else axis
+        is_wrapped = [
+            column.domain.periodic and (axis[0] < column.domain.low or axis[-1] > column.domain.high)
             for column, axis in zip(layout.columns, axes, strict=True)
         ]
         # Dividing by x would magnify an error that is relative to the peak, and wrapping breaks even spacing.
-        if any(column.is_log for column in layout.columns) or any(
-            a is not b for a, b in zip(axes, wrapped, strict=True)
-        ):
-            density = self._pdf(grid_points(wrapped)).reshape([len(axis) for axis in axes])
-        else:
-            density = mixture.grid(axes)
-        return Grid(tuple(c.axis(axis) for c, axis in zip(layout.columns, axes, strict=True)), density, self.names)
+        if not any(is_wrapped) and not any(column.is_log for column in layout.columns):
+            return Grid.of(layout, axes, mixture.grid(axes))
+        wrapped = [layout.columns[j].working(axis) if is_wrapped[j] else axis for j, axis in enumerate(axes)]
+        return Grid.of(layout, axes, self._pdf(grid_points(wrapped)))
 
     def _extent(self, position: int) -> tuple[float, float]:
         column = self._layout.columns[position]
@@ -227,29 +194,8 @@ class KDE:
                         stacklevel=3,
                     )
 
-    def mean(self) -> Any:
-        """The estimate's mean, for each column. On a circle it is the mean direction."""
-        means = [
-            column.codec.decode(np.asarray(self._moments(j)[0]))[()] for j, column in enumerate(self._layout.columns)
-        ]
-        if self.dimension == 1:
-            return means[0]
-        return np.array(means, None if all(isinstance(c.codec, Numbers) for c in self._layout.columns) else object)
-
-    def var(self) -> Any:
-        """The estimate's variance, for each column: the data's (divisor n) plus the kernel's, if nothing is cut off.
-
-        For times it is in squared ``time_unit``; on a circle, it is of the shorter way to the mean direction.
-        """
-        variances = np.array([self._moments(j)[1] for j in range(self.dimension)])
-        return variances[0] if self.dimension == 1 else variances
-
-    def std(self) -> Any:
-        """The square root of ``var``."""
-        return np.sqrt(self.var())
-
     def _moments(self, position: int) -> tuple[float, float]:
-        column: Column = self._layout.columns[position]
+        column = self._layout.columns[position]
         if isinstance(column.codec, Labels):
             raise ValueError(
                 f"{self._layout.labels[position]} holds categories, which have no mean; take a marginal of the others"
@@ -257,7 +203,9 @@ class KDE:
         alone = self._mixture if self.dimension == 1 else slicing.marginal(self._mixture, [position])
         if column.is_log:
             return expectations.moments_of_exponential(alone)
-        return expectations.circular_moments(alone) if column.domain.periodic else expectations.mean_and_variance(alone)
+        return (
+            expectations.circular_moments(alone) if column.domain.periodic else expectations.mean_and_deviation(alone)
+        )
 
     def entropy(self) -> float:
         """The differential entropy -∫ f ln f, in nats.
@@ -266,7 +214,7 @@ class KDE:
         the mean of -ln f over 65,536 seeded draws, with a standard error of about 0.003 √q.
         """
         logged = [j for j, column in enumerate(self._layout.columns) if column.is_log]
-        stretch = sum(expectations.mean_and_variance(slicing.marginal(self._mixture, [j]))[0] for j in logged)
+        stretch = sum(expectations.mean_and_deviation(slicing.marginal(self._mixture, [j]))[0] for j in logged)
         return expectations.entropy(self._mixture) + stretch
 
     def loo_logpdf(self) -> Floats:
@@ -274,10 +222,11 @@ class KDE:
 
         With counts, one observation of the row is left out and its repeats stay.
         """
+        require_rows(self._sample, "loo_logpdf")
         if self.adaptive or self._boundary is None:
             raise ValueError(
-                "leave-one-out densities are not defined for an adaptive estimate, whose smoothing depends on every row, "
-                "or for a slice of a bounded one; fit those columns directly, without adaptive=True"
+                "leave-one-out densities are not defined for an adaptive estimate, whose smoothing depends on every "
+                "row, or for a slice of a bounded one; fit those columns directly, without adaptive=True"
             )
         if self.n < 2:
             raise ValueError("leaving one out needs at least 2 observations, and there is 1")
@@ -289,11 +238,8 @@ class KDE:
 
     def marginal(self, columns: Any) -> KDE:
         """The estimate of some columns, given by name or position, with the others integrated out."""
-        keys = list(columns) if isinstance(columns, list | tuple | range | np.ndarray) else [columns]
-        kept = [self._layout.position(key, "marginal") for key in keys]
-        if not kept or len(set(kept)) < len(kept):
-            raise ValueError(f"marginal needs one or more different columns, not {columns!r}")
-        return self._sliced(kept, self._sample.select(kept), slicing.marginal(self._mixture, kept), "a marginal")
+        kept = self._kept_by_marginal(columns)
+        return self._sliced(kept, self._sample.select(kept), slicing.marginal(self._mixture, kept), {})
 
     def conditional(self, given: Mapping[Any, Any]) -> KDE:
         """The estimate of the other columns where those in ``given``, by name or position, have the given values.
@@ -305,22 +251,13 @@ class KDE:
         >>> float(f.conditional(given={"group": "a"}).mean())
         0.5
         """
-        values = {}
-        for key, value in given.items():
-            position = self._layout.position(key, "given")
-            encoded = self._layout.columns[position].encode(value, f"given[{key!r}]")
-            if encoded.shape or not np.isfinite(encoded):
-                raise ValueError(f"given[{key!r}]={value!r} must be one value at which the density can be positive")
-            values[position] = float(encoded)
-        kept = [j for j in range(self.dimension) if j not in values]
-        if not values or not kept:
-            raise ValueError(f"given={given!r} must fix at least one column and leave at least one")
+        values, kept = self._read_given(given)
         mixture = slicing.conditional(self._mixture, values)
         rows, _ = slicing.condition(self._mixture, Component(self._sample), values)
-        return self._sliced(kept, rows or mixture.components[0].sample, mixture, "a conditional")
+        return self._sliced(kept, rows or mixture.components[0].sample, mixture, values)
 
-    def _sliced(self, kept: list[int], sample: Sample, mixture: Mixture, what: str) -> KDE:
-        whole = self._smoothing
+    def _sliced(self, kept: list[int], sample: Sample, mixture: Mixture, given: dict[int, float]) -> KDE:
+        whole, what = self._smoothing, "a conditional" if given else "a marginal"
         if whole.bandwidth.ndim == 1:
             bandwidth = whole.bandwidth[kept]
         elif mixture.root is not None:
@@ -332,7 +269,8 @@ class KDE:
             bandwidth, mixture.kernels, mixture.scales, mixture.root, whole.rule, reason, whole.warnings
         )
         boundary = None if self._mixture.bounded else self._boundary
-        return KDE(self._layout.select(kept), sample, smoothing, mixture, boundary, self.adaptive, self.dropped)
+        source = Source(self, kept, given) if given or self._source else None
+        return KDE(self._layout.select(kept), sample, smoothing, mixture, boundary, self.adaptive, self.dropped, source)
 
     def summary(self) -> str:
         """A description of the data, the smoothing and why it was chosen, and the estimate's spread."""

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from dataclasses import replace
 from typing import Any, Literal
-
-import numpy as np
 
 from parzen._errors import ParzenWarning
 from parzen._estimate.estimate import KDE
@@ -16,6 +13,7 @@ from parzen._estimate.layout import Layout
 from parzen._estimate.options import read_columns
 from parzen._estimate.smoothing import Smoothing, settle
 from parzen._math.images import Edges
+from parzen._math.kernels import Kernel
 from parzen._math.mixture import Component, Mixture
 from parzen._math.sample import Sample
 
@@ -116,23 +114,10 @@ def assemble(
     bare = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
     if not adaptive:
         return KDE(layout, sample, smoothing, Edges(bare, boundary).mixture(), boundary, False, dropped)
-    if not all(kernel.density.is_gaussian for kernel in smoothing.kernels):
-        raise ValueError(
-            "adaptive=True needs the gaussian kernel in every column, so no categories and no other kernel"
-        )
+    if {kernel.name for kernel in smoothing.kernels if isinstance(kernel, Kernel)} != {"gaussian"}:
+        raise ValueError("adaptive=True needs a continuous column, and the gaussian kernel in each of those")
     if boundary == "reflect":
         raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
-    mixture = Edges(replace(bare, components=_adaptive_components(bare)), "given").mixture()
-    return KDE(layout, sample, smoothing, mixture, boundary, True, dropped)
+    from parzen._math.adapted import adapted
 
-
-def _adaptive_components(bare: Mixture) -> tuple[Component, ...]:
-    from parzen._math.adaptive import adapt
-
-    sums = bare.sums[0]
-    low, high = np.array([(domain.low, domain.high) for domain in bare.domains]).T
-    layers = adapt(sums.sample, sums.scales, low, high, tuple(domain.periodic for domain in bare.domains))
-    return tuple(
-        Component(Sample.of(bare.unwhitened(layer.centres), layer.weights, workers=sums.sample.workers), layer.factor)
-        for layer in layers
-    )
+    return KDE(layout, sample, smoothing, adapted(bare), boundary, True, dropped)

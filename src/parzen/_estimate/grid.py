@@ -35,6 +35,12 @@ class Grid:
     density: Floats
     names: tuple[Hashable | None, ...]
 
+    @classmethod
+    def of(cls, layout: Layout, axes: list[Floats], density: Floats) -> Grid:
+        """From axes on the working scale, and the density at their nodes."""
+        shown = tuple(column.axis(axis) for column, axis in zip(layout.columns, axes, strict=True))
+        return cls(shown, density.reshape([len(axis) for axis in axes]), tuple(c.name for c in layout.columns))
+
 
 def working_axes(
     layout: Layout, size: Any, limits: Any, extent: Callable[[int], tuple[float, float]], discrete: list[int]
@@ -44,14 +50,8 @@ def working_axes(
     is_continuous = [j not in discrete for j in range(len(names))]
     default = 128 if sum(is_continuous) == 3 else 1024
     plans = []
-    for j, (column, count, pair) in enumerate(
-        zip(
-            layout.columns,
-            per_column(size, names, "size"),
-            as_pairs(limits, names, "limits", is_continuous),
-            strict=True,
-        )
-    ):
+    sizes, pairs = per_column(size, names, "size"), as_pairs(limits, names, "limits", is_continuous)
+    for j, (column, count, pair) in enumerate(zip(layout.columns, sizes, pairs, strict=True)):
         count = default if count is None else count
         if not isinstance(count, numbers.Integral) or count < 2:
             raise ValueError(f"size={count!r} must be a whole number of at least 2")
@@ -70,7 +70,7 @@ def working_axes(
     nodes = math.prod(count for *_, count in plans)
     if nodes > MAX_GRID_NODES:
         raise ValueError(
-            f"a grid of size {' x '.join(str(count) for *_, count in plans)} has {nodes:,} nodes, too large for the limit "
-            f"of {MAX_GRID_NODES:,}; give a smaller size, take a marginal, or call pdf at the points you need"
+            f"a grid of size {' x '.join(str(count) for *_, count in plans)} has {nodes:,} nodes, too large for the "
+            f"limit of {MAX_GRID_NODES:,}; give a smaller size, take a marginal, or call pdf at the points you need"
         )
     return [np.linspace(*plan) for plan in plans]

@@ -19,6 +19,14 @@ MAX_COLUMNS = 4096
 _BLOCK = 1 << 17
 
 
+class EmptyData(ValueError):
+    """No row counts, which a stream allows. ``dropped`` rows were missing."""
+
+    def __init__(self, message: str, dropped: int = 0) -> None:
+        super().__init__(message)
+        self.dropped = dropped
+
+
 @dataclass(frozen=True)
 class Table:
     """The user's columns and weights, typed but not yet checked or copied."""
@@ -55,13 +63,13 @@ def read_table(data: Any, weights: Any = None, counts: Any = None) -> Table:
         array = as_array(data, "data")
         _check_shape(array.shape)
         if np.ma.is_masked(data):
-            hidden = np.ma.getmaskarray(data).reshape(len(array), -1).any(axis=1)
+            hidden = np.asarray(np.ma.getmaskarray(data).reshape(len(array), -1).any(axis=1))
         columns = [read_column(column, "data") for column in (array.T if array.ndim == 2 else [array])]
     shapes = {column.values.shape for column in columns}
     if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
         raise ValueError(f"the columns of the data have shapes {sorted(shapes)}; each must be one value for each row")
     if not columns or not len(columns[0].values):
-        raise ValueError("the data are empty; a density needs at least one observation")
+        raise EmptyData("the data are empty; a density needs at least one observation")
     if len(columns) > MAX_COLUMNS:
         raise ValueError(f"the data have {len(columns):,} columns, over the limit of {MAX_COLUMNS:,}")
     is_table = table is not None or len(getattr(data, "shape", ())) == 2 or len(columns) > 1
@@ -99,7 +107,9 @@ def _read_weights(given: Any, what: str, rows: int) -> Floats:
     return values
 
 
-def take_sample(table: Table, layout: Layout, nan_policy: str, workers: int | None) -> tuple[Sample, int]:
+def take_sample(
+    table: Table, layout: Layout, nan_policy: str, workers: int | None, rescale: bool = True
+) -> tuple[Sample, int]:
     """The rows that count, on the working scale, in memory of their own; and how many were dropped as missing."""
     if nan_policy not in ("raise", "omit"):
         raise ValueError(f"nan_policy={nan_policy!r} must be 'raise' or 'omit'")
@@ -109,11 +119,8 @@ def take_sample(table: Table, layout: Layout, nan_policy: str, workers: int | No
     ]
     columns, low, high = _copy_with_range(sources, workers)
     weights, dropped = table.weights, 0
-    if not (
-        math.isfinite(low.min())
-        and math.isfinite(high.max())
-        and (weights is None or 0 < weights.min() <= weights.max() < math.inf)
-    ):
+    has_usable_weights = weights is None or 0 < weights.min() <= weights.max() < math.inf
+    if not (has_usable_weights and math.isfinite(low.min()) and math.isfinite(high.max())):
         is_kept, dropped = _usable_rows(table, layout, columns, nan_policy)
         columns, weights = np.ascontiguousarray(columns[:, is_kept]), None if weights is None else weights[is_kept]
         low, high = columns.min(axis=1), columns.max(axis=1)
@@ -122,7 +129,7 @@ def take_sample(table: Table, layout: Layout, nan_policy: str, workers: int | No
             low[j], high[j] = _to_working_scale(columns[j], low[j], high[j], column, label, workers)
         if not math.isfinite(float(high[j]) - float(low[j])):
             raise ValueError(f"{label} runs from {low[j]:g} to {high[j]:g}, a range too large for float64; rescale it")
-    if weights is not None and not table.is_counts:
+    if rescale and weights is not None and not table.is_counts:
         weights = np.maximum(weights / weights.max(), 1e-300)
     return Sample(columns, low, high, weights, table.is_counts, workers), dropped
 
@@ -130,13 +137,27 @@ def take_sample(table: Table, layout: Layout, nan_policy: str, workers: int | No
 def _copy_with_range(sources: list[np.ndarray], workers: int | None) -> tuple[Floats, Floats, Floats]:
     columns = np.empty((len(sources), len(sources[0])))
 
+    first = sources[0]
+    is_one_run = (
+        len(sources) == 1 and len(first) > 4 * _BLOCK and first.dtype == np.float64 and first.flags.c_contiguous
+    )
+
     def copy(start: int, stop: int) -> tuple[Floats, Floats]:
         block = columns[:, start:stop]
+        if is_one_run:
+            from parzen._loops.copying import copy_column
+
+            source = first[start:stop]
+            source.flags.writeable = False  # One kind of array, so the loop compiles once.
+            low, high = copy_column(source, block[0])
+            return np.array([low]), np.array([high])
         for row, source in zip(block, sources, strict=True):
             row[:] = source[start:stop]
         return block.min(axis=1), block.max(axis=1)
 
-    ranges = run_ranges(copy, columns.shape[1], max(_BLOCK // len(sources), 4096), workers)
+    ranges = run_ranges(
+        copy, columns.shape[1], 4 * _BLOCK if is_one_run else max(_BLOCK // len(sources), 4096), workers
+    )
     if len(ranges) == 1:
         return columns, *ranges[0]
     ends = np.array(ranges)
@@ -158,8 +179,9 @@ def _usable_rows(table: Table, layout: Layout, columns: Floats, nan_policy: str)
             )
         is_kept = is_kept & ~is_bad
     if not is_kept.any():
-        raise ValueError(
-            "the data are empty once missing values are dropped" if counts.any() else f"all {what} are zero"
+        raise EmptyData(
+            "the data are empty once missing values are dropped" if counts.any() else f"all {what} are zero",
+            int(np.count_nonzero(counts)),
         )
     return is_kept, int(np.count_nonzero(counts) - np.count_nonzero(is_kept))
 
@@ -170,8 +192,8 @@ def _to_working_scale(
     """Take logarithms or wrap in place, check the bounds, and return the new range."""
     if column.is_log and low <= 0:
         raise ValueError(
-            f"{label}: {np.count_nonzero(values <= 0):,} of {len(values):,} values are non-positive (smallest {low:g}), "
-            "and scale='log' needs positive ones; drop them, or use bounds=(0, None)"
+            f"{label}: {np.count_nonzero(values <= 0):,} of {len(values):,} values are non-positive "
+            f"(smallest {low:g}), and scale='log' needs positive ones; drop them, or use bounds=(0, None)"
         )
     domain = column.domain
     if column.is_log or (domain.periodic and not domain.low <= low <= high < domain.high):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from parzen._estimate.arrays import as_array, as_frame, named_columns, read_column
-from parzen._estimate.codecs import Codec, Numbers, Times
+from parzen._estimate.codecs import Codec, Labels, Numbers, Times
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats
 
@@ -22,6 +23,7 @@ class Column:
     codec: Codec = field(default_factory=Numbers)
     is_log: bool = False
     domain: Domain = field(default_factory=Domain)
+    is_whole_numbers: bool = False  # Smoothed by an ordered kernel; the domain then ends half a step outside.
 
     def working(self, values: Floats, wrap: bool = True) -> Floats:
         """Numbers on the working scale: logarithms (-inf for what has none), or wrapped into the period."""
@@ -41,7 +43,9 @@ class Column:
             return np.exp(values) if self.is_log else values
 
     def encode(self, data: Any, what: str, wrap: bool = True) -> Floats:
-        return self.working(self.codec.encode(read_column(data, what), what), wrap)
+        """The user's values on the working scale. ``what`` is the argument that they came in."""
+        raw = read_column(data, what, are_labels=isinstance(self.codec, Labels))
+        return self.working(self.codec.encode(raw, what), wrap)
 
     def decode(self, values: Floats) -> Any:
         """Values of the data's own type, from the working scale."""
@@ -56,7 +60,9 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
-    """Attributes
+    """The columns of an estimate.
+
+    Attributes
     ----------
     is_table : the data had an axis of columns, even if there was just one
     library : the data-frame library that they came from
@@ -96,9 +102,11 @@ class Layout:
                 parts = [table[name] for name in names]
         elif count == 1:
             x = x if as_frame(x) is not None else as_array(x, "x")
-            parts = [x[..., 0] if self.is_table and len(x.shape) > 1 and x.shape[-1] == 1 else x]
+            is_rows = self.is_table and isinstance(x, np.ndarray) and x.ndim > 1 and x.shape[-1] == 1
+            parts = [x[..., 0] if is_rows else x]
         else:
             array = as_array(x, "x")
+            array = array.reshape(0, count) if array.shape == (0,) else array
             if array.shape[-1:] != (count,):
                 hint = "; transpose it" if array.shape[:1] == (count,) else ""
                 raise ValueError(
@@ -108,7 +116,10 @@ class Layout:
         encoded = [column.encode(part, "x", wrap) for column, part in zip(self.columns, parts, strict=True)]
         if count == 1:
             return encoded[0].reshape(1, -1), encoded[0].shape
-        points = np.stack(np.broadcast_arrays(*encoded))
+        try:
+            points = np.stack(np.broadcast_arrays(*encoded))
+        except ValueError:
+            raise ValueError(f"the columns of x have shapes {[e.shape for e in encoded]}, which do not match") from None
         return points.reshape(count, -1), points.shape[1:]
 
     def decode(self, points: Floats) -> Any:
@@ -121,7 +132,7 @@ class Layout:
         if self.columns[0].name is None:
             return np.stack([np.asarray(values).astype(object) for values in decoded], axis=1)
         table = {column.name: values for column, values in zip(self.columns, decoded, strict=True)}
-        return table if self.library is None else __import__(self.library).DataFrame(table)
+        return table if self.library is None else importlib.import_module(self.library).DataFrame(table)
 
     def log_slope(self, points: Floats) -> Floats | None:
         """The log of the working scale's stretch at points on it, which a density in the data's units gains."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,34 +63,39 @@ def as_pairs(
 
 
 def read_columns(
-    table: Table, kernel: Any = None, bounds: Any = None, scale: Any = None, period: Any = None, time_unit: Any = None
+    table: Table,
+    kernel: Any = None,
+    bounds: Any = None,
+    scale: Any = None,
+    period: Any = None,
+    time_unit: Any = None,
+    wraps_days: bool = True,
 ) -> tuple[Layout, tuple[AnyKernel, ...]]:
     """Each column's description and kernel. Category kernels do not have their smoothing weight yet."""
     names = table.names
     is_label = [raw.levels is not None for raw in table.columns]
-    is_for_categories = isinstance(kernel, str) and kernel in _CATEGORY_KERNELS
-    if isinstance(kernel, str) and not is_for_categories and all(is_label):
-        kernel = None if kernel == "gaussian" else kernel
-    kernels = per_column(kernel, names, "kernel", [label == is_for_categories for label in is_label])
-    is_continuous = [
-        not label and not (isinstance(k, str) and k in _CATEGORY_KERNELS)
-        for label, k in zip(is_label, kernels, strict=True)
-    ]
-    options = zip(
-        as_pairs(bounds, names, "bounds", is_continuous),
-        per_column(scale, names, "scale", is_continuous),
-        per_column(period, names, "period", is_continuous),
-        per_column(time_unit, names, "time_unit"),
-        strict=True,
-    )
+    kernel = None if isinstance(kernel, str) and kernel == "gaussian" else kernel
+    kernels = per_column(kernel, names, "kernel", [label == _is_for_categories(kernel) for label in is_label])
+    is_continuous = [not (label or _is_for_categories(k)) for label, k in zip(is_label, kernels, strict=True)]
+    pairs = as_pairs(bounds, names, "bounds", is_continuous)
+    scales = per_column(scale, names, "scale", is_continuous)
+    periods = per_column(period, names, "period", is_continuous)
+    units = per_column(time_unit, names, "time_unit")
     labels = table.layout([Column(name) for name in names]).labels
-    described = [
-        _continuous(raw, label, chosen, *rest) if continuous else _categorical(raw, label, chosen, *rest[:3])
-        for raw, label, chosen, continuous, rest in zip(
-            table.columns, labels, kernels, is_continuous, options, strict=True
-        )
-    ]
+    described: list[tuple[Column, AnyKernel]] = []
+    for j, raw in enumerate(table.columns):
+        if wraps_days and raw.is_time_of_day and periods[j] is None and pairs[j] is None and scales[j] != "log":
+            periods[j] = np.timedelta64(1, "D")
+        if is_continuous[j]:
+            column = _continuous(raw, labels[j], pairs[j], scales[j], periods[j], units[j])
+            described.append((column, _read_kernel(kernels[j])))
+        else:
+            described.append(_categorical(raw, labels[j], kernels[j], pairs[j], scales[j], periods[j]))
     return table.layout([column for column, _ in described]), tuple(kernel for _, kernel in described)
+
+
+def _is_for_categories(kernel: Any) -> bool:
+    return isinstance(kernel, str) and kernel in _CATEGORY_KERNELS
 
 
 def _categorical(
@@ -114,43 +120,35 @@ def _categorical(
         )
     kernel = CategoryKernel(name, len(levels))
     if not is_whole_numbers:
-        return Column(
-            raw.name, Labels(levels), domain=Domain(-0.5, len(levels) - 0.5) if kernel.is_ordered else Domain()
-        ), kernel
+        domain = Domain(-0.5, len(levels) - 0.5) if kernel.is_ordered else Domain()
+        return Column(raw.name, Labels(levels), domain=domain), kernel
     if broken := [level for level in levels if level != math.floor(level)]:
         raise ValueError(f"{label} has the value {broken[0]:g}, but the kernel {name} needs whole numbers")
     low, high = _ends(bounds, Column(), label)
-    return Column(raw.name, domain=Domain(float(np.ceil(low)) - 0.5, float(np.floor(high)) + 0.5)), kernel
+    domain = Domain(float(np.ceil(low)) - 0.5, float(np.floor(high)) + 0.5)
+    return Column(raw.name, domain=domain, is_whole_numbers=True), kernel
 
 
 def _is_number_in_text(level: Any) -> bool:
     return isinstance(level, str) and level.strip().lstrip("+-").replace(".", "").replace(",", "").isdigit()
 
 
-def _continuous(
-    raw: RawColumn, label: str, kernel: Any, bounds: Any, scale: Any, period: Any, unit: Any
-) -> tuple[Column, AnyKernel]:
+def _continuous(raw: RawColumn, label: str, bounds: Any, scale: Any, period: Any, unit: Any) -> Column:
     if scale not in (None, "linear", "log"):
         raise ValueError(f"scale={scale!r} must be 'linear' or 'log'")
     codec: Codec = Numbers()
     if raw.values.dtype.kind in "Mm":
         codec = _times(raw, unit, period is not None)
-        period = codec.length(
-            np.timedelta64(1, "D")
-            if period is None and raw.is_time_of_day and bounds is None and scale != "log"
-            else period
-        )
+        period = codec.length(period)
         if scale == "log" and not codec.is_duration:
             raise ValueError(
                 f"{label} holds dates, which have no zero for scale='log'; subtract a start to get durations"
             )
     column = Column(raw.name, codec, scale == "log")
-    if bounds is not None or period is not None:
-        low, high = _ends(bounds, column, label)
-        column = Column(
-            raw.name, codec, column.is_log, Domain(low, high) if period is None else _circle(period, low, high, column)
-        )
-    return column, _read_kernel(kernel)
+    if bounds is None and period is None:
+        return column
+    low, high = _ends(bounds, column, label)
+    return replace(column, domain=Domain(low, high) if period is None else _circle(period, low, high, column))
 
 
 def _times(raw: RawColumn, unit: str | None, is_periodic: bool) -> Times:
@@ -174,7 +172,7 @@ def _ends(bounds: Any, column: Column, label: str) -> tuple[float, float]:
 
 
 def _circle(period: Any, low: float, high: float, column: Column) -> Domain:
-    if not isinstance(period, numbers.Real) or not 0 < float(period) < math.inf:
+    if not isinstance(period, numbers.Real) or isinstance(period, np.timedelta64) or not 0 < float(period) < math.inf:
         raise ValueError(f"period={period!r} must be a positive number, or a duration for a column of times")
     length = float(period)
     if column.is_log:
@@ -185,6 +183,11 @@ def _circle(period: Any, low: float, high: float, column: Column) -> Domain:
         )
     start = low if math.isfinite(low) else high - length if math.isfinite(high) else 0.0
     return Domain(start, start + length, periodic=True)
+
+
+def continuous_kernels(kernel: Any, layout: Layout) -> tuple[Kernel, ...]:
+    """Each column's kernel, where none holds categories."""
+    return tuple(map(_read_kernel, per_column(kernel, [column.name for column in layout.columns], "kernel")))
 
 
 def _read_kernel(kernel: Any) -> Kernel:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from parzen._estimate.codecs import Times
-from parzen._estimate.layout import Layout
+from parzen._estimate.layout import Column, Layout
 from parzen._estimate.options import per_column
 from parzen._math.bandwidth import select
+from parzen._math.bandwidth.selection import Selection
 from parzen._math.categories import CategoryKernel
 from parzen._math.kernels import Kernel
 from parzen._math.mixture import AnyKernel
@@ -48,71 +49,84 @@ def settle(
     adjust: Any,
     covariance: str,
 ) -> Smoothing:
+    """Take what the options give, and choose the rest by a rule."""
     if covariance not in ("diagonal", "full"):
         raise ValueError(f"covariance={covariance!r} must be 'diagonal' or 'full'")
-    names, count = [column.name for column in layout.columns], len(kernels)
-    is_continuous = [isinstance(kernel, Kernel) for kernel in kernels]
-    factors = np.array(
-        [_positive(1.0 if a is None else a, "adjust") for a in per_column(adjust, names, "adjust", is_continuous)]
-    )
+    names, is_continuous = [column.name for column in layout.columns], [isinstance(k, Kernel) for k in kernels]
+    adjustments = per_column(adjust, names, "adjust", is_continuous)
+    factors = np.array([1.0 if factor is None else _positive(factor, "adjust") for factor in adjustments])
     if _is_matrix(bandwidth):
         if half_width is not None:
             raise ValueError("give bandwidth or half_width, not both")
-        return _from_matrix(np.array(bandwidth, np.float64), factors, layout, kernels, "given", "It was given.", ())
+        return _from_matrix(_as_given(np.array(bandwidth, np.float64)), factors, layout, kernels)
 
-    is_rule = isinstance(bandwidth, str)
-    given = per_column(None if is_rule else bandwidth, names, "bandwidth", is_continuous)
+    rule = bandwidth if isinstance(bandwidth, str) else None
+    given = per_column(None if rule is not None else bandwidth, names, "bandwidth", is_continuous)
     halves = per_column(half_width, names, "half_width", is_continuous)
-    widths, scales = np.full(count, np.nan), np.full(count, np.nan)
-    for j, (kernel, column) in enumerate(zip(kernels, layout.columns, strict=True)):
-        if given[j] is not None and halves[j] is not None:
-            raise ValueError("give bandwidth or half_width, not both")
-        length = column.codec.length if isinstance(column.codec, Times) and not column.is_log else lambda value: value
-        if halves[j] is not None:
-            if not isinstance(kernel, Kernel) or kernel.support == math.inf:
-                raise ValueError(
-                    f"half_width needs a kernel with an edge, which {kernel.name} lacks; give bandwidth instead"
-                )
-            scales[j] = _positive(length(halves[j]), "half_width") / kernel.support
-            widths[j] = scales[j] * math.sqrt(kernel.second_moment)
-        elif given[j] is not None:
-            widths[j] = (
-                _positive(length(given[j]), "bandwidth") if isinstance(kernel, Kernel) else _weight(given[j], kernel)
-            )
+    widths, scales = np.array(list(map(_read_width, given, halves, kernels, layout.columns))).T.copy()
+    if np.isnan(widths).any():
+        chosen = _choose(sample, layout, kernels, widths, "auto" if rule is None else rule, covariance == "full")
+    elif rule not in (None, "auto"):
+        raise ValueError(f"give bandwidth={rule!r} or half_width, not both")
+    else:
+        chosen = _as_given(widths)
+    if chosen.bandwidth.ndim == 2:
+        return _from_matrix(chosen, factors, layout, kernels)
 
-    rule, reason, warnings = "given", "It was given.", ()
-    is_open = np.isnan(widths)
-    if is_rule and bandwidth != "auto" and not is_open.any():
-        raise ValueError(f"give bandwidth={bandwidth!r} or half_width, not both")
-    if is_open.any():
-        is_full = covariance == "full" and count > 1
-        if is_full:
-            _check_full_is_possible(layout, kernels)
-            if not is_open.all():
-                raise ValueError("covariance='full' chooses the whole matrix; give no column a bandwidth of its own")
-        # A column whose bandwidth is given may be constant, which no rule accepts.
-        used = [j for j in range(count) if is_open[j] or sample.low[j] < sample.high[j]]
-        chosen = select(
-            sample if len(used) == count else sample.select(used),
-            bandwidth if is_rule else "auto",
-            tuple(kernels[j] for j in used),
-            is_full,
-            tuple(layout.labels[j] for j in used),
-            tuple(layout.columns[j].domain for j in used),
-        )
-        rule, reason, warnings = chosen.rule, chosen.reason, chosen.warnings  # type: ignore[assignment]
-        if is_full:
-            return _from_matrix(chosen.bandwidth, factors, layout, kernels, rule, reason, warnings)
-        widths[used] = np.where(is_open[used], chosen.bandwidth, widths[used])
-
-    settled = list(kernels)
+    widths, settled = chosen.bandwidth * factors, list(kernels)
     for j, kernel in enumerate(kernels):
-        widths[j] *= factors[j]
         if isinstance(kernel, CategoryKernel):
             settled[j], scales[j] = replace(kernel, smoothing=_weight(widths[j], kernel)), 1.0
         else:
             scales[j] = widths[j] / math.sqrt(kernel.second_moment) if math.isnan(scales[j]) else scales[j] * factors[j]
-    return Smoothing(widths, tuple(settled), scales, None, rule, reason + _adjusted(factors), warnings)
+    reason = chosen.reason + _adjusted(factors)
+    return Smoothing(widths, tuple(settled), scales, None, chosen.rule, reason, chosen.warnings)
+
+
+def _as_given(bandwidth: Floats) -> Selection:
+    return Selection(bandwidth, "given", "It was given.")
+
+
+def _read_width(bandwidth: Any, half_width: Any, kernel: AnyKernel, column: Column) -> tuple[float, float]:
+    """A column's bandwidth, and its kernel's scale if a half-width fixes that. NaN stands for what is still open."""
+    if isinstance(column.codec, Times) and not column.is_log:
+        bandwidth, half_width = column.codec.length(bandwidth), column.codec.length(half_width)
+    if half_width is None:
+        if bandwidth is None:
+            return math.nan, math.nan
+        return _positive(bandwidth, "bandwidth") if isinstance(kernel, Kernel) else _weight(bandwidth, kernel), math.nan
+    if bandwidth is not None:
+        raise ValueError("give bandwidth or half_width, not both")
+    if not isinstance(kernel, Kernel) or kernel.support == math.inf:
+        raise ValueError(f"half_width needs a kernel with an edge, which {kernel.name} lacks; give bandwidth instead")
+    scale = _positive(half_width, "half_width") / kernel.support
+    return scale * math.sqrt(kernel.second_moment), scale
+
+
+def _choose(
+    sample: Sample, layout: Layout, kernels: tuple[AnyKernel, ...], widths: Floats, rule: str, wants_full: bool
+) -> Selection:
+    """Fill the open (NaN) entries of ``widths`` by a rule, or choose a whole matrix."""
+    is_open, is_full = np.isnan(widths), wants_full and len(kernels) > 1
+    if is_full:
+        _check_full_is_possible(layout, kernels)
+        if not is_open.all():
+            raise ValueError("covariance='full' chooses the whole matrix; give no column a bandwidth of its own")
+    # A column whose bandwidth is given may be constant, which no rule accepts.
+    used = [j for j in range(len(kernels)) if is_open[j] or sample.low[j] < sample.high[j]]
+    labels = layout.labels
+    chosen = select(
+        sample if len(used) == len(kernels) else sample.select(used),
+        rule,
+        tuple(kernels[j] for j in used),
+        is_full,
+        tuple(labels[j] for j in used),
+        tuple(layout.columns[j].domain for j in used),
+    )
+    if is_open.all():
+        return chosen
+    widths[is_open] = chosen.bandwidth[is_open[used]]
+    return replace(chosen, bandwidth=widths)
 
 
 def _adjusted(factors: Floats) -> str:
@@ -122,11 +136,9 @@ def _adjusted(factors: Floats) -> str:
 
 
 def _is_matrix(bandwidth: Any) -> bool:
-    return (
-        (isinstance(bandwidth, list | tuple)
-        and any(np.ndim(row) for row in bandwidth))
-        or getattr(bandwidth, "ndim", 0) > 1
-    )
+    if isinstance(bandwidth, list | tuple):
+        return any(np.ndim(row) for row in bandwidth)
+    return getattr(bandwidth, "ndim", 0) > 1
 
 
 def _positive(value: Any, what: str) -> float:
@@ -142,15 +154,10 @@ def _positive(value: Any, what: str) -> float:
 
 
 def _weight(value: Any, kernel: CategoryKernel) -> float:
-    top = kernel.most_smoothing
-    if (
-        not isinstance(value, numbers.Real)
-        or not 0 <= float(value) <= top * (1 + 1e-12)
-        or (kernel.is_ordered and float(value) >= 1)
-    ):
-        raise ValueError(
-            f"bandwidth={value} is no smoothing weight for {kernel.name}: it must be from 0 to {'under 1' if kernel.is_ordered else f'{top:.6g}'}"
-        )
+    top = math.nextafter(1, 0) if kernel.is_ordered else kernel.most_smoothing * (1 + 1e-12)
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= top:
+        end = "under 1" if kernel.is_ordered else f"{top:.6g}"
+        raise ValueError(f"bandwidth={value} is no smoothing weight for {kernel.name}: it must be from 0 to {end}")
     return float(value)
 
 
@@ -168,16 +175,8 @@ def _check_full_is_possible(layout: Layout, kernels: tuple[AnyKernel, ...]) -> N
             )
 
 
-def _from_matrix(
-    matrix: Floats,
-    factors: Floats,
-    layout: Layout,
-    kernels: tuple[AnyKernel, ...],
-    rule: str,
-    reason: str,
-    warnings: tuple[str, ...],
-) -> Smoothing:
-    count = len(kernels)
+def _from_matrix(chosen: Selection, factors: Floats, layout: Layout, kernels: tuple[AnyKernel, ...]) -> Smoothing:
+    matrix, count = chosen.bandwidth, len(kernels)
     if matrix.shape != (count, count):
         raise ValueError(
             f"bandwidth has shape {matrix.shape}, but a kernel covariance for {count} column(s) is ({count}, {count})"
@@ -195,6 +194,5 @@ def _from_matrix(
         _check_full_is_possible(layout, kernels)
         root = deviations[:, None] * np.linalg.cholesky(correlation)
     scales = deviations / np.sqrt([kernel.second_moment for kernel in kernels])
-    return Smoothing(
-        matrix if count > 1 else deviations, kernels, scales, root, rule, reason + _adjusted(factors), warnings
-    )
+    reason = chosen.reason + _adjusted(factors)
+    return Smoothing(matrix if count > 1 else deviations, kernels, scales, root, chosen.rule, reason, chosen.warnings)

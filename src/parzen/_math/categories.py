@@ -53,7 +53,7 @@ class CategoryKernel:
             "li_racine_unordered": (1 / (1 + others * weight), weight / (1 + others * weight)),
             "li_racine_ordered": ((1 - weight) / (1 + weight),) * 2,
             "wang_van_ryzin": (1 - weight, (1 - weight) / 2),
-        }[self.name]  # type: ignore[return-value]
+        }[self.name]
 
     @property
     def _decay(self) -> float:

@@ -39,8 +39,11 @@ def checked_profile(function: Callable[[Floats], ArrayLike], support: float | No
 
 
 def _checked_values(function: Callable[[Floats], ArrayLike], u: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        values, opposite = (np.broadcast_to(np.asarray(function(side), np.float64), u.shape) for side in (u, -u))
+    try:
+        with np.errstate(all="ignore"):
+            values, opposite = (np.broadcast_to(np.asarray(function(side), np.float64), u.shape) for side in (u, -u))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the kernel must take an array and return one like it; try np.vectorize ({error})") from error
     for wrong, fault in (
         (~np.isfinite(values + opposite), "is not finite"),
         (np.minimum(values, opposite) < -1e-15, "is negative (give support= if it should be zero there)"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from parzen._math.categories import CategoryKernel
 from parzen._math.mixture import Component, Mixture
-from parzen._math.sample import Floats
+from parzen._math.sample import Floats, Sample
 
 
 def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
@@ -19,12 +19,9 @@ def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
         if len(totals) == 1:
             points = _from_component(mixture, positive.components[0], count, rng)
         else:
-            points, owners = (
-                np.empty((mixture.dimension, count)),
-                rng.choice(len(totals), count, p=totals / totals.sum()),
-            )
-            for index, part in enumerate(positive.components):
-                points[:, owners == index] = _from_component(mixture, part, np.count_nonzero(owners == index), rng)
+            counts = rng.multinomial(count, totals / totals.sum()).tolist()
+            parts = [_from_component(mixture, p, k, rng) for p, k in zip(positive.components, counts, strict=True)]
+            points = np.hstack(parts).take(rng.permutation(count), axis=1)
         if mixture.bounded:
             points = points[:, ~mixture.is_outside(points)]
         if positive is not mixture:
@@ -34,13 +31,17 @@ def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
     return batches[1] if len(batches) == 2 else np.hstack(batches)
 
 
-def _from_component(mixture: Mixture, part: Component, size: int, rng: np.random.Generator) -> Floats:
-    sample = part.sample
+def draw_rows(sample: Sample, size: int, rng: np.random.Generator) -> Floats:
+    """Rows of a sample, drawn with replacement by their weights."""
     if sample.weights is None:
-        rows = rng.integers(sample.rows, size=size)
-    else:
-        rows = rng.permutation(np.repeat(np.arange(sample.rows), rng.multinomial(size, sample.weights / sample.total)))
-    points = sample.columns.take(rows, axis=1)
+        return sample.columns.take(rng.integers(sample.rows, size=size), axis=1)
+    running = np.cumsum(sample.weights)
+    rows = running[:-1].searchsorted(np.sort(rng.random(size)) * running[-1], "right")  # Sorted, to stay in cache.
+    return sample.columns.take(rng.permutation(rows), axis=1)
+
+
+def _from_component(mixture: Mixture, part: Component, size: int, rng: np.random.Generator) -> Floats:
+    points = draw_rows(part.sample, size, rng)
     if mixture.root is not None:
         return points + part.factor * mixture.root @ rng.standard_normal((mixture.dimension, size))
     for column, kernel, scale in zip(points, mixture.kernels, mixture.scales_of(part), strict=True):

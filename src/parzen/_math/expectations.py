@@ -19,31 +19,36 @@ _MAX_CORNERS = 1 << 16
 _ENTROPY_DRAWS = 1 << 16
 
 
-def mean_and_variance(mixture: Mixture) -> tuple[float, float]:
+def root_mean_square(values: Floats, shares: Floats) -> float:
+    """√(Σ share value²), where the squares themselves might overflow."""
+    unit = float(np.abs(values).max()) or 1.0
+    return unit * math.sqrt(max(float(shares @ (values / unit) ** 2), 0.0))
+
+
+def mean_and_deviation(mixture: Mixture) -> tuple[float, float]:
     """Of one column, in closed form where nothing is cut off."""
     if mixture.bounded:
         points, chances = quadrature(mixture)
-        mean = float(chances @ points)
-        return mean, float(chances @ (points - mean) ** 2)
+        centre = points[chances.argmax()]
+        mean = float(centre + chances @ (points - centre))
+        return mean, root_mean_square(points - mean, chances)
     parts = mixture.components
     shares = np.array([part.coefficient * part.sample.total / mixture.mass for part in parts])
     means = np.array([part.sample.mean[0] for part in parts])
-    spreads = [
-        part.sample.std(0)[0] ** 2 + mixture.kernels[0].second_moment * mixture.scales_of(part)[0] ** 2
-        for part in parts
-    ]
-    mean = float(shares @ means)
-    return mean, float(shares @ (spreads + (means - mean) ** 2))
+    kernel_deviation = math.sqrt(mixture.kernels[0].second_moment)
+    spreads = [math.hypot(part.sample.std(0)[0], kernel_deviation * mixture.scales_of(part)[0]) for part in parts]
+    mean = float(means[0] + shares @ (means - means[0]))
+    return mean, root_mean_square(np.hypot(spreads, means - mean), shares)
 
 
-def quadrature(mixture: Mixture, negligible: float = _NEGLIGIBLE) -> tuple[Floats, Floats]:
-    """Points and probabilities that integrate smooth functions against a mixture of one column."""
-    points, lengths = _nodes(mixture, negligible)
+def quadrature(mixture: Mixture, breaks: tuple[float, ...] = ()) -> tuple[Floats, Floats]:
+    """Points and probabilities that integrate a function, smooth between ``breaks``, against one column's density."""
+    points, lengths = _nodes(mixture, _NEGLIGIBLE, breaks)
     chances = lengths * mixture.pdf(points[None])
     return points, chances / chances.sum()
 
 
-def _nodes(mixture: Mixture, negligible: float) -> tuple[Floats, Floats]:
+def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) -> tuple[Floats, Floats]:
     """Gauss-Legendre panels over the occupied stretches, broken at the density's corners while those are few."""
     kernel = mixture.kernels[0]
     if isinstance(kernel, CategoryKernel):
@@ -51,7 +56,7 @@ def _nodes(mixture: Mixture, negligible: float) -> tuple[Floats, Floats]:
         levels = np.arange(math.ceil(low), math.floor(high) + 1.0)
         return levels, np.ones(len(levels))
     low, high = extent(mixture, 0, negligible)
-    edges = [np.array([low, high])]
+    edges = [np.array([low, high, *breaks])]
     for part in mixture.components:
         scale, values = mixture.scales_of(part)[0], part.sample.columns[0]
         knots = np.array(kernel.density.knots) * scale
@@ -101,16 +106,15 @@ def entropy(mixture: Mixture) -> float:
             3 if is_smooth else 24, math.exp((math.log(_MAX_GRID) - np.log(lengths).sum()) / len(lengths))
         )
         if per_deviation >= (1.5 if is_smooth else 8):
-            axes = [
-                np.linspace(*ends, int(length * per_deviation)) for ends, length in zip(ranges, lengths, strict=True)
-            ]
+            sizes = (lengths * per_deviation).astype(int)
+            axes = [np.linspace(low, high, size) for (low, high), size in zip(ranges, sizes, strict=True)]
             grid = mixture.grid(axes).ravel()
             return -float(np.einsum("i,i", grid, np.log(np.maximum(grid, 1e-300))) / grid.sum())
     return -float(mixture.logpdf(draw(mixture, _ENTROPY_DRAWS, np.random.default_rng(0))).mean())
 
 
 def moments_of_exponential(mixture: Mixture) -> tuple[float, float]:
-    """The mean and variance of eˣ in one column. They are infinite where the kernel's tail falls too slowly."""
+    """The mean and deviation of eˣ in one column. They are infinite where the kernel's tail falls too slowly."""
     last, scale = mixture.kernels[0].density.pieces[-1], max(mixture.scales_of(part)[0] for part in mixture.components)
     tail = last.linear / scale if last.linear and mixture.domains[0].high == math.inf else math.inf
     if tail <= 1:
@@ -122,13 +126,14 @@ def moments_of_exponential(mixture: Mixture) -> tuple[float, float]:
     with np.errstate(over="ignore", divide="ignore"):
         log_mean = np.logaddexp.reduce(logs + points) - np.logaddexp.reduce(logs)
         gaps = np.maximum(points, log_mean) + np.log(-np.expm1(-np.abs(points - log_mean)))
-        return float(np.exp(log_mean)), float(np.exp(logs + 2 * gaps).sum()) if tail > 2 else math.inf
+        log_deviation = (np.logaddexp.reduce(logs + 2 * gaps) - np.logaddexp.reduce(logs)) / 2
+        return float(np.exp(log_mean)), float(np.exp(log_deviation)) if tail > 2 else math.inf
 
 
 def circular_moments(mixture: Mixture) -> tuple[float, float]:
-    """The mean direction of one periodic column, and the mean square of the shorter way to it."""
+    """The mean direction of one periodic column, and the root mean square of the shorter way to it."""
     points, chances = quadrature(mixture)
     low, period = mixture.domains[0].low, mixture.domains[0].high - mixture.domains[0].low
-    turns = (points - low) / period
-    mean = np.angle(chances @ np.exp(2j * np.pi * turns)) / (2 * np.pi) % 1
-    return float(low + mean * period), float(chances @ ((turns - mean + 0.5) % 1 - 0.5) ** 2 * period**2)
+    turn = float(np.angle(chances @ np.exp(2j * np.pi * (points - low) / period))) / (2 * np.pi) % 1
+    points, chances = quadrature(mixture, (low + (turn + 0.5) % 1 * period,))  # The shorter way flips at the far side.
+    return low + turn * period, period * root_mean_square(((points - low) / period - turn + 0.5) % 1 - 0.5, chances)

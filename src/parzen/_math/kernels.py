@@ -162,27 +162,38 @@ def _compact(name: str) -> Kernel:
         "tricube": 70 / 81 * (1 - (1 - v) ** 3) ** 3,
         "cosine": math.pi / 4 * np.polynomial.Polynomial(sine),
     }[name]
-    left = [Piece(-math.inf), Piece(-1.0, tuple(shape.coef.tolist()), anchor=-1.0)]
+    left = [Piece(-math.inf), Piece(-1.0, tuple(map(float, shape.coef.real)), anchor=-1.0)]
     knots = (-1.0, 0.0, 1.0) if name in ("triangular", "tricube") else (-1.0, 1.0)
     return _from_polynomials(name, Profile((*left, *mirror(left, 0.0)), knots, has_jumps=name == "uniform"))
 
 
-def _fitted(function: Callable[[Floats], Floats], edges: list[float], **exponent: float) -> list[Piece]:
-    return [piece._replace(**exponent) for piece in fit_pieces(function, edges)]  # type: ignore[arg-type]
-
-
-def _left_tail(function: Callable[[Floats], Floats], end: float, **exponent: float) -> list[Piece]:
+def _left_tail(
+    function: Callable[[Floats], Floats], end: float, quadratic: float = 0, linear: float = 0
+) -> list[Piece]:
     """``function`` times the exponent below zero, with the function taken as constant beyond ``end``."""
     edges = [end, *(-(2.0**power) for power in range(int(math.log2(-end - 1)), -1, -1)), 0.0]
-    far = Piece(-math.inf, (float(function(np.array(end))),))._replace(**exponent)  # type: ignore[arg-type]
-    return [far, *_fitted(function, edges, **exponent)]
+    pieces = [Piece(-math.inf, (float(function(np.array(end))),)), *fit_pieces(function, edges)]
+    return [piece._replace(quadratic=float(quadratic), linear=float(linear)) for piece in pieces]
+
+
+def _normal_cdf(u: Floats) -> Floats:
+    """Without SciPy, whose import would take longer than a small problem does."""
+    return np.vectorize(math.erfc, otypes=[float])(-u / math.sqrt(2)) / 2
+
+
+def _scaled_normal_tail(u: Floats) -> Floats:
+    """Φ(u) exp(u²/2) for u ≤ 0; below -4, by Laplace's continued fraction."""
+    near, far = np.maximum(u, -4), np.maximum(-u, 4)
+    fraction = far
+    for depth in range(48, 0, -1):
+        fraction = far + depth / fraction
+    return np.where(u > -4, _normal_cdf(near) * np.exp(near**2 / 2), 1 / (fraction * math.sqrt(2 * math.pi)))
 
 
 def _gaussian_cumulative() -> Profile:
-    from scipy.special import erfcx, ndtr
-
-    left = _left_tail(lambda u: erfcx(-u / math.sqrt(2)) / 2, -(2.0**30), quadratic=0.5)
-    return Profile((*left, *fit_pieces(ndtr, [0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.5]), Piece(8.5, (1.0,))), stiffness=1.2)
+    left = _left_tail(_scaled_normal_tail, -(2.0**30), quadratic=0.5)
+    right = fit_pieces(_normal_cdf, [0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.5])
+    return Profile((*left, *right, Piece(8.5, (1.0,))), stiffness=1.2)
 
 
 def _laplace_cumulative() -> Profile:

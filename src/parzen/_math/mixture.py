@@ -25,6 +25,7 @@ from parzen._math.sample import Floats, Sample
 AnyKernel = Kernel | CategoryKernel
 
 _CANCELLATION = 64  # The most by which negative components may magnify the relative error.
+_MANY_POINTS = 1024
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ class Component:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Attributes
+    """A density, with the sums that evaluate it.
+
+    Attributes
     ----------
     kernels, scales : each column's kernel, and the factor that stretches its textbook form (1 for categories)
     root : for a Gaussian with a full matrix, the Cholesky factor of its covariance; ``scales`` are then its deviations
@@ -86,7 +89,7 @@ class Mixture:
         """What each sum must meet for the density to meet ``rtol``."""
         if any(component.coefficient < 0 for component in self.components):
             return self.rtol / _CANCELLATION
-        return self.rtol / 2 if self.bounded else self.rtol
+        return self.rtol / 2 if self.bounded or len(self.components) > 1 else self.rtol
 
     @cached_property
     def sums(self) -> list[KernelSum]:
@@ -150,17 +153,48 @@ class Mixture:
         return self._pdf(points)
 
     def _pdf(self, points: Floats) -> Floats:
-        whitened = self.whitened(points)
-        values = self.combined(lambda sums, log_factor: sums.values(self.densities, whitened, log_factor))
+        whitened, densities = self.whitened(points), self.densities
+        values = self.sums[0].values(densities, whitened, self.log_factors[0])
+        for part, sums, log_factor in zip(self.components[1:], self.sums[1:], self.log_factors[1:], strict=True):
+            felt = self._where_felt(sums, log_factor, whitened, values)
+            values[felt] += math.copysign(1, part.coefficient) * sums.values(densities, whitened[:, felt], log_factor)
         return np.maximum(values, 0, out=values)
 
-    def logpdf(self, points: Floats) -> Floats:
-        def inside(points: Floats) -> Floats:
-            whitened = self.whitened(points)
-            logs = self.log_total([sums.logs(self.densities, whitened) for sums in self.sums], self.log_factors)
-            return np.where(np.isinf(points).any(axis=0) & ~np.isnan(logs), -np.inf, logs)
+    def _where_felt(self, sums: KernelSum, log_factor: float, points: Floats, so_far: Floats) -> slice | np.ndarray:
+        """The points at which a component can matter beside the density ``so_far``.
 
-        return self._inside(inside, points, -np.inf)
+        Images lie along the edges, and far from them their own sum is tiny, which is the slowest kind to get right.
+        """
+        level = 1e-9 * np.fmax.reduce(so_far, initial=0) if len(so_far) >= _MANY_POINTS else 0
+        if not 0 < level < math.inf:
+            return slice(None)
+        log_height = log_factor + math.log(sums.sample.total) + sum(math.log(p.peak) for p in self.densities)
+        allowed = max(self.tolerance, 2.0**-53) / (64 * len(self.components))
+        share = math.exp(min(max(math.log(allowed) + math.log(level) - log_height, -700), -1))
+        is_far = np.zeros(len(so_far), bool)
+        for values, at, profile, scale in zip(sums.sample.columns, points, self.densities, sums.scales, strict=True):
+            middle, reach = values.min() / 2 + values.max() / 2, profile.reach(share) * scale
+            if reach == math.inf:  # Unordered categories.
+                continue
+            is_low = values <= middle
+            gap = values[is_low].max() + reach, values[~is_low].min(initial=math.inf) - reach
+            is_far |= (at < values.min() - reach) | (at > values.max() + reach) | ((at > gap[0]) & (at < gap[1]))
+        return np.flatnonzero(~(is_far & (so_far >= level)))
+
+    def logpdf(self, points: Floats) -> Floats:
+        return self._inside(self._logpdf if len(self.components) == 1 else self._logpdf_from_pdf, points, -np.inf)
+
+    def _logpdf(self, points: Floats) -> Floats:
+        whitened = self.whitened(points)
+        logs = self.log_total([sums.logs(self.densities, whitened) for sums in self.sums], self.log_factors)
+        return np.where(np.isinf(points).any(axis=0) & ~np.isnan(logs), -np.inf, logs)
+
+    def _logpdf_from_pdf(self, points: Floats) -> Floats:
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            logs = np.log(self._pdf(points))
+        if (is_extreme := ~(np.abs(logs) < 650)).any():
+            logs[is_extreme] = self._logpdf(points[:, is_extreme])
+        return logs
 
     def _inside(self, evaluate: Callable[[Floats], Floats], points: Floats, otherwise: float) -> Floats:
         outside = self.is_outside(points)

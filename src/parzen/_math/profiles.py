@@ -212,7 +212,8 @@ def fit_pieces(function: Callable[[Floats], Floats], edges: Sequence[float]) -> 
         errors = np.abs(_polynomial_at(piece, points) - wanted)
         # Beside a zero the function's own rounding is all that is left, and halving does not reduce it.
         largest = np.abs(wanted).max()
-        is_noise = max(parent_error / 5, 1e-14 * largest) < errors.max() < min(4e-15 * height, 1e-3 * largest)
+        rounding = 4e-15 * height + 2.0**-51 * abs(centre) * np.ptp(wanted) / radius  # Of the value, and of u.
+        is_noise = max(parent_error / 5, 1e-14 * largest) < errors.max() < min(rounding, 1e-3 * largest)
         if is_tiny or is_noise or np.all(errors <= _FIT_TOLERANCE * np.abs(wanted) + 1e-305):
             pieces.append(piece)
         else:

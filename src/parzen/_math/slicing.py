@@ -21,7 +21,7 @@ def marginal(mixture: Mixture, kept: list[int]) -> Mixture:
         if (reweighted := _reweighted(sample, mixture.inside_shares(part, dropped)) if dropped else sample) is not None:
             parts.append(replace(part, sample=reweighted))
     covariance = None if mixture.root is None else mixture.root[kept] @ mixture.root[kept].T
-    return _of_columns(mixture, kept, parts, covariance, mixture.known_mass)
+    return of_columns(mixture, kept, parts, covariance, mixture.known_mass)
 
 
 def conditional(mixture: Mixture, given: Mapping[int, float]) -> Mixture:
@@ -38,8 +38,8 @@ def conditional(mixture: Mixture, given: Mapping[int, float]) -> Mixture:
         for part, (sample, log_weight) in zip(mixture.components, slices, strict=True)
         if sample is not None and log_weight - top > -700
     ]
-    covariance = None if mixture.root is None else _regression(mixture.root, kept, list(given))[1]
-    return _of_columns(mixture, kept, parts, covariance, None)
+    covariance = None if mixture.root is None else regression(mixture.root, kept, list(given))[1]
+    return of_columns(mixture, kept, parts, covariance)
 
 
 def condition(mixture: Mixture, part: Component, given: Mapping[int, float]) -> tuple[Sample | None, float]:
@@ -54,18 +54,19 @@ def condition(mixture: Mixture, part: Component, given: Mapping[int, float]) -> 
             with np.errstate(divide="ignore"):
                 logs += np.log(np.maximum(factor, 0)) + (0 if exponent is None else exponent)
     else:
-        slopes, _, root = _regression(mixture.root, kept, known)
+        slopes, _, root = regression(mixture.root, kept, known)
         logs -= (np.linalg.solve(root * part.factor, gaps) ** 2).sum(axis=0) / 2
         sample = sample.with_columns(sample.columns + slopes @ gaps)
     top = float(logs.max())
     return (None if top == -math.inf else _reweighted(sample, np.exp(logs - top))), top
 
 
-def _regression(root: Floats, kept: list[int], known: list[int]) -> tuple[Floats, Floats, Floats]:
+def regression(root: Floats, kept: list[int], known: list[int]) -> tuple[Floats, Floats, Floats]:
     """Within the kernel: the kept columns' slopes on the known ones, their covariance given those, and those's root."""
     rows = root[known + kept]
-    joint, k = np.linalg.cholesky(rows @ rows.T), len(known)
-    return np.linalg.solve(joint[:k, :k].T, joint[k:, :k].T).T, joint[k:, k:] @ joint[k:, k:].T, joint[:k, :k]
+    joint, k = np.linalg.cholesky(rows @ rows.T).astype(np.float64), len(known)
+    slopes = np.linalg.solve(joint[:k, :k].T, joint[k:, :k].T).T
+    return np.asarray(slopes, np.float64), joint[k:, k:] @ joint[k:, k:].T, joint[:k, :k]
 
 
 def _reweighted(sample: Sample, factors: Floats) -> Sample | None:
@@ -74,15 +75,20 @@ def _reweighted(sample: Sample, factors: Floats) -> Sample | None:
     return Sample.of(sample.columns[:, live], weights[live], workers=sample.workers) if live.any() else None
 
 
-def _of_columns(
-    mixture: Mixture, kept: list[int], parts: list[Component], covariance: Floats | None, mass: float | None
+def of_columns(
+    mixture: Mixture,
+    kept: list[int],
+    parts: list[Component],
+    covariance: Floats | None = None,
+    mass: float | None = None,
 ) -> Mixture:
+    """A mixture of other components, with the kernels and domains of these columns."""
     return Mixture(
         tuple(sorted(parts, key=lambda part: part.coefficient < 0)),
         tuple(mixture.kernels[j] for j in kept),
         mixture.scales[kept] if covariance is None else np.sqrt(covariance.diagonal()),
         tuple(mixture.domains[j] for j in kept),
         mixture.rtol,
-        None if covariance is None or len(kept) == 1 else np.linalg.cholesky(covariance),
+        None if covariance is None or len(kept) == 1 else np.linalg.cholesky(covariance).astype(np.float64),
         mass,
     )

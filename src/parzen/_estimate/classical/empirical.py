@@ -1,0 +1,108 @@
+"""The empirical distribution function."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from parzen._estimate import describe
+from parzen._estimate.classical.reading import read_numbers
+from parzen._estimate.fitted import Fitted
+from parzen._estimate.layout import Layout, shaped
+from parzen._math.draws import draw_rows
+from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges
+
+_COMPARISONS = 1 << 20  # At a time.
+
+
+def ecdf(
+    data: Any,
+    *,
+    weights: Any = None,
+    counts: Any = None,
+    time_unit: Any = None,
+    nan_policy: Literal["raise", "omit"] = "raise",
+) -> ECDF:
+    """The empirical distribution: ``F(x) = #{Xᵢ ≤ x} / n``, or the share of the weight at or below x.
+
+    The arguments are those of :func:`parzen.kde`, without categories.
+
+    Examples
+    --------
+    >>> import parzen
+    >>> f = parzen.ecdf([1.0, 2.0, 2.0, 6.0])
+    >>> f.cdf([0, 2, 5.9]).tolist(), float(f.ppf(0.8))
+    ([0.0, 0.75, 0.75], 6.0)
+    """
+    return ECDF(*read_numbers(data, weights, counts, nan_policy, time_unit))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ECDF(Fitted):
+    """A sample's own distribution, made by :func:`parzen.ecdf`. It has no density; ``sample`` draws its rows."""
+
+    _layout: Layout
+    _sample: Sample
+    dropped: int
+
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats, Floats]:
+        """One column's sorted values, and the shares before and from each, summed so that both tails keep digits."""
+        values, weights = self._sample.columns[0], self._sample.weights
+        if weights is None:
+            shares = np.arange(len(values) + 1) / len(values)
+            return np.sort(values), shares, shares[::-1]
+        order = np.argsort(values)
+        below, above = (np.append(0, np.cumsum(weights[rows])) for rows in (order, order[::-1]))
+        return values[order], below / below[-1], above[::-1] / above[-1]
+
+    def cdf(self, x: Any) -> Any:
+        """The share of the data at or below x, in every column at once."""
+        return self._share(x, upper=False)
+
+    __call__ = cdf
+
+    def sf(self, x: Any) -> Any:
+        """The share of the data above x, in every column at once."""
+        return self._share(x, upper=True)
+
+    def _share(self, x: Any, upper: bool) -> Any:
+        (points, shape), sample = self._layout.encode(x), self._sample
+
+        def count(start: int, stop: int) -> Floats:
+            compare = np.greater if upper else np.less_equal
+            is_counted = compare(sample.columns[:, None], points[:, start:stop, None]).all(axis=0)
+            return (is_counted.sum(axis=1) if sample.weights is None else is_counted @ sample.weights) / sample.total
+
+        if self.dimension == 1:
+            values, below, above = self._steps
+            shares = (above if upper else below)[values.searchsorted(points[0], "right")]
+        else:
+            shares = np.concatenate(run_ranges(count, points.shape[1], _COMPARISONS // sample.columns.size, None))
+        return shaped(np.where(np.isnan(points).any(axis=0), np.nan, np.minimum(shares, 1)), shape)
+
+    def _quantiles(self, levels: Floats) -> Floats:
+        values, below, _ = self._steps
+        return np.where(np.isnan(levels), np.nan, values[below[1:-1].searchsorted(levels)])
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Floats:
+        return draw_rows(self._sample, size, rng)
+
+    def _moments(self, position: int) -> tuple[float, float]:
+        return self._sample.mean[position], self._sample.std(0)[position]
+
+    def marginal(self, columns: Any) -> ECDF:
+        """The empirical distribution of some columns, given by name or position."""
+        kept = self._kept_by_marginal(columns)
+        return replace(self, _layout=self._layout.select(kept), _sample=self._sample.select(kept))
+
+    def summary(self) -> str:
+        """A description of the data."""
+        return describe.table("Empirical distribution", self, [])
+
+    def __repr__(self) -> str:
+        return describe.call(self)

@@ -1,0 +1,22 @@
+"""Reading the data of a classical estimator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from parzen._estimate.inputs import read_table, take_sample
+from parzen._estimate.layout import Layout
+from parzen._estimate.options import read_columns
+from parzen._math.sample import Sample
+
+
+def read_numbers(
+    data: Any, weights: Any, counts: Any, nan_policy: str, time_unit: Any, bounds: Any = None
+) -> tuple[Layout, Sample, int]:
+    """Columns of numbers or times, and how many rows were dropped. Times of day run from midnight to midnight."""
+    table = read_table(data, weights, counts)
+    layout, _ = read_columns(table, bounds=bounds, time_unit=time_unit, wraps_days=False)
+    for raw, label in zip(table.columns, layout.labels, strict=True):
+        if raw.levels is not None:
+            raise ValueError(f"{label} holds categories, and this estimator needs numbers or times; use parzen.kde")
+    return layout, *take_sample(table, layout, nan_policy, None)

@@ -1,0 +1,77 @@
+"""A mixture whose smoothing varies with position, from the mixture of the data alone."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from parzen._math.adaptive import adapt
+from parzen._math.images import Edges
+from parzen._math.mixture import Component, Mixture
+from parzen._math.sample import Sample
+from parzen._math.slicing import of_columns
+
+_LEAST_GROUP = 50  # A smaller effective size shows too little of a group's shape to adapt to.
+_MOST_GROUPS = 64
+
+
+def adapted(bare: Mixture) -> Mixture:
+    """The adaptive estimate. With categories, the rows of each large combination of them adapt on their own."""
+    if bare.discrete:
+        return replace(bare, components=_merged(_by_category(bare)))
+    sums = bare.sums[0]
+    low, high = np.array([(domain.low, domain.high) for domain in bare.domains]).T
+    layers = adapt(sums.sample, sums.scales, low, high, tuple(domain.periodic for domain in bare.domains))
+    parts = tuple(
+        Component(Sample.of(bare.unwhitened(layer.centres), layer.weights, workers=sums.sample.workers), layer.factor)
+        for layer in layers
+    )
+    return Edges(replace(bare, components=parts), "given").mixture()
+
+
+def _by_category(bare: Mixture) -> list[Component]:
+    sample, parts = bare.components[0].sample, []
+    continuous = [j for j in range(bare.dimension) if j not in bare.discrete]
+    groups = np.zeros(sample.rows, np.intp)
+    for j in bare.discrete:
+        codes = np.unique(sample.columns[j], return_inverse=True)[1]
+        groups = np.unique(groups * (codes.max() + 1) + codes, return_inverse=True)[1]
+    is_left = np.ones(sample.rows, bool)
+    for group in np.argsort(-np.bincount(groups, sample.weights), kind="stable")[:_MOST_GROUPS]:
+        rows = _rows(sample, groups == group)
+        numbers = rows.select(continuous)
+        if rows.effective_size < _LEAST_GROUP or (numbers.low == numbers.high).any():
+            continue
+        is_left &= groups != group
+        alone = adapted(of_columns(bare, continuous, [Component(numbers)]))
+        for part in alone.components:
+            columns = np.repeat(rows.columns[:, :1], part.sample.rows, axis=1)
+            columns[continuous] = part.sample.columns
+            parts.append(Component(part.sample.with_columns(columns), part.factor, rows.total / alone.mass))
+    if is_left.any():
+        parts += Edges(replace(bare, components=(Component(_rows(sample, is_left)),)), "auto").mixture().components
+    return parts
+
+
+def _rows(sample: Sample, is_chosen: np.ndarray) -> Sample:
+    weights = None if sample.weights is None else sample.weights[is_chosen]
+    return Sample.of(sample.columns[:, is_chosen], weights, sample.is_counts, sample.workers)
+
+
+def _merged(parts: list[Component]) -> tuple[Component, ...]:
+    """One component for each sign and width, the positive ones first."""
+    alike = defaultdict(list)
+    for part in parts:
+        alike[part.coefficient < 0, part.factor].append(part)
+    merged = []
+    for (is_negative, factor), group in sorted(alike.items()):
+        columns = np.hstack([part.sample.columns for part in group])
+        weights = [
+            abs(p.coefficient) * (np.ones(p.sample.rows) if p.sample.weights is None else p.sample.weights)
+            for p in group
+        ]
+        sample = Sample.of(columns, np.concatenate(weights), workers=group[0].sample.workers)
+        merged.append(Component(sample, factor, -1.0 if is_negative else 1.0))
+    return tuple(merged)
