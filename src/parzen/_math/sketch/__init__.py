@@ -1,0 +1,1 @@
+"""Moments of a stream on dyadic cells, and the weighted points that stand for it."""

@@ -1,0 +1,187 @@
+"""One column of a stream, on the finest dyadic cells of which no more than a given number are occupied.
+
+There may be a lower limit on crowded cells, which keeps the busy ones in cache and leaves the rest for long tails. More
+rows never occupy or crowd fewer cells, so the width only grows, and ends the same in whatever order the rows come.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from parzen._math.compiler import NO_WEIGHTS
+from parzen._math.sample import Floats
+from parzen._math.sketch.table import COARSEST_LEVEL, FINEST_LEVEL, CellTable, corners_of
+from parzen._math.threads import available_cores, run_tasks
+
+_SORTED_ROWS = 1 << 19  # The most rows that are sorted at a time, and about the most that wait for it.
+_WINDOW_ROWS = 1 << 21
+_ROWS_PER_LANE = 1 << 16
+_CROWD = 32  # Rows.
+_MOST_LANES = 8
+_MOST_WINDOW_CELLS = 1 << 20
+_PROBES = np.arange(64) * 0.6180339887498949 % 1.0
+
+
+class Margin:
+    """Crowded cells are filled in a dense window by the engine's loop. Other rows are sorted into their cells."""
+
+    def __init__(
+        self, tables: Sequence[CellTable], cells: int, crowded: int, is_relative: bool, workers: int | None
+    ) -> None:
+        self.cells, self.crowded, self.is_relative, self.workers = cells, crowded, is_relative, workers
+        self._table = self._limited(tables)
+        self._window: _Window | None = None
+        self._waiting: list[tuple[Floats, Floats | None]] = []
+        self._waiting_rows = self._rows = self._settled_rows = 0
+
+    def add(self, values: Floats, weights: Floats | None) -> None:
+        start = 0
+        while start < len(values):
+            window = self._window_for(values[start : start + _WINDOW_ROWS])
+            chosen = slice(start, start + (_SORTED_ROWS if window is None else _WINDOW_ROWS))
+            part, shares = values[chosen], None if weights is None else weights[chosen]
+            left = np.arange(len(part)) if window is None else window.add(part, shares)
+            if len(left):
+                self._waiting.append((part[left], None if shares is None else shares[left]))
+            start, self._rows, self._waiting_rows = chosen.stop, self._rows + len(part), self._waiting_rows + len(left)
+            is_full = self._waiting_rows >= _SORTED_ROWS or len(self._waiting) > 4096
+            if is_full or window is None or self._rows > 4 * self._settled_rows:
+                self.table()
+
+    def table(self) -> CellTable:
+        """The cells of every row so far, in order."""
+        parts = [] if self._window is None else [self._window.table()]
+        if self._waiting:
+            values = np.concatenate([values for values, _ in self._waiting])
+            weights = None if self._waiting[0][1] is None else np.concatenate([shares for _, shares in self._waiting])
+            parts.append(_sorted_table(values, weights, self.is_relative, float(self._table.widths[0]), self.cells))
+        if parts:
+            self._table = self._limited([self._table, *parts])
+        self._window, self._waiting, self._waiting_rows, self._settled_rows = None, [], 0, self._rows
+        return self._table
+
+    def _limited(self, tables: Sequence[CellTable]) -> CellTable:
+        table = merged(tables, self.cells)
+        width = _uncrowded_width(table, self.crowded) if self.crowded < self.cells else 0.0
+        return merged([table], self.cells, width) if width > table.widths[0] else table
+
+    def _window_for(self, values: Floats) -> _Window | None:
+        """A window that holds about as many of these values as any can; None if that is few."""
+        probes = np.sort(values[(_PROBES * len(values)).astype(np.intp)])
+        held = 0 if self._window is None else np.ptp(probes.searchsorted([self._window.origin, self._window.end]))
+        if held > 0.9 * len(probes):
+            return self._window
+        count = min(max(2 * self._table.count, 1 << 16), 2 * self.cells, _MOST_WINDOW_CELLS)
+        span = count * float(self._table.widths[0])
+        crowds = probes.searchsorted(probes + 0.75 * span) - np.arange(len(probes))
+        if held and crowds.max() < held + len(probes) // 4:
+            return self._window
+        width, first = float(self.table().widths[0]), int(crowds.argmax())
+        if crowds[first] < len(probes) // 8:
+            return None
+        crowd = probes[first : first + crowds[first]]
+        centre = float(np.clip(np.median(crowd), crowd[-1] - 0.45 * span, crowd[0] + 0.45 * span))
+        if abs(centre) < 2.0**51 * width < 1e300:
+            lanes = min(self.workers or _MOST_LANES, available_cores(), _MOST_LANES)
+            self._window = _Window(
+                (math.floor(centre / width) - count // 2) * width, width, count, lanes, self.is_relative
+            )
+        return self._window
+
+
+class _Window:
+    """A run of cells, with moments for each thread; and for relative weights, those of their squares too."""
+
+    def __init__(self, origin: float, width: float, count: int, lanes: int, is_relative: bool) -> None:
+        from parzen._loops.cells import SPARE_ROWS
+
+        self.origin, self.width, self.count, self.end = origin, width, count, origin + count * width
+        shape = (lanes, 1 + is_relative, count + SPARE_ROWS, 4)
+        memory = np.zeros(math.prod(shape) + 4)
+        self.moments = memory[-memory.ctypes.data // 8 % 4 :][: math.prod(shape)].reshape(shape)  # Rows on cache lines.
+
+    def add(self, values: Floats, weights: Floats | None) -> np.ndarray:
+        """Add the values that lie in the window, and return the positions of the others."""
+        from parzen._loops.cells import add_moments
+
+        lanes = min(len(self.moments), 1 + len(values) // _ROWS_PER_LANE)
+
+        def fill(lane: int) -> np.ndarray:
+            start, stop = len(values) * lane // lanes, len(values) * (lane + 1) // lanes
+            shares, spilled = (
+                NO_WEIGHTS if weights is None else weights[start:stop],
+                np.empty(stop - start + 1, np.intp),
+            )
+            grid, (moments, *squares) = (self.origin, 1 / self.width, NO_WEIGHTS, 0.0), self.moments[lane]
+            for sums in squares:
+                add_moments(values[start:stop], shares * shares, *grid, sums, spilled)
+            return spilled[: add_moments(values[start:stop], shares, *grid, moments, spilled)] + start
+
+        return np.concatenate(run_tasks(fill, lanes, lanes))
+
+    def table(self) -> CellTable:
+        occupied = np.flatnonzero(self.moments[:, 0, : self.count, 0].any(axis=0))
+        moments = self.moments.take(occupied, axis=2).sum(axis=0)
+        corners = self.origin + occupied[None] * self.width
+        return CellTable(np.array([self.width]), corners, np.vstack([moments[0].T, moments[-1, :, 0]]))
+
+
+def merged(tables: Sequence[CellTable], cells: int, width: float = 0.0) -> CellTable:
+    """The sum of tables of one column, in order, in at most ``cells`` cells of at least this width."""
+    width = max(width, *(float(table.widths[0]) for table in tables))
+    corners = np.concatenate([table.corners[0] for table in tables])
+    order = np.argsort(corners, kind="stable")
+    widths = np.array([_least_width(corners[order], width, cells)])
+    moved = [table.moved(widths) for table in tables]
+    corners, slots = np.concatenate([table.corners[0] for table in moved])[order], np.empty(len(order), np.intp)
+    is_new = _is_new(corners)
+    slots[order] = np.cumsum(is_new) - 1
+    sums = [np.bincount(slots, np.concatenate(rows)) for rows in zip(*(table.sums for table in moved), strict=True)]
+    return CellTable(widths, corners[None, is_new], np.array(sums, np.float64))
+
+
+def _sorted_table(values: Floats, weights: Floats | None, is_relative: bool, width: float, cells: int) -> CellTable:
+    if weights is None:
+        values, weights = np.unique(values, return_counts=True)
+    else:
+        order = np.argsort(values)
+        values, weights = values[order], weights[order]
+    widths = np.array([_least_width(values, width, cells)])
+    return CellTable.of_rows(values[None], weights, weights * weights if is_relative else weights, widths)
+
+
+def _least_width(values: Floats, width: float, cells: int) -> float:
+    """The least width, from the given one up, at which sorted values occupy at most ``cells`` cells."""
+
+    def fits(width: float) -> bool:
+        return np.count_nonzero(_is_new(corners_of(values, width))) <= cells
+
+    if len(values) <= cells or fits(width):
+        return width
+    for wider in (2 * width, 4 * width, 8 * width) if width else ():
+        if fits(wider):
+            return wider
+    levels = range(round(math.log2(width)) + 1 if width else FINEST_LEVEL, COARSEST_LEVEL)
+    return 2.0 ** (levels.start + bisect.bisect(levels, False, key=lambda level: fits(2.0**level)))
+
+
+def _uncrowded_width(table: CellTable, most: int) -> float:
+    """The least width such that neither it nor any wider one has more than ``most`` crowded cells; 0 for any."""
+    corners, totals, own = table.corners[0], table.sums[0], float(table.widths[0])
+    width = _least_width(corners, own, most) if totals.sum() > _CROWD * most else 0.0
+    while width > max(own, 2.0**FINEST_LEVEL):
+        starts = np.flatnonzero(_is_new(corners_of(corners, width / 2)))
+        if np.count_nonzero(np.add.reduceat(totals, starts) >= _CROWD) > most:
+            return width
+        width = width / 2 if len(starts) < len(corners) else 0.0
+    return 0.0
+
+
+def _is_new(values: Floats) -> np.ndarray:
+    is_new = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_new[1:])
+    return is_new
