@@ -228,7 +228,7 @@ class Sketch:
         ----------
         rtol : float, optional
             The most that the density may differ from the exact sum, relative to its peak: by default 1e-6 in one
-            column, 1e-5 in two and 1e-3 in three.
+            column, 1e-5 in two and 1e-2 in three.
 
         Raises
         ------

@@ -19,7 +19,8 @@ from parzen._math.sketch.samples import coarser_sample, probes, sample_of
 from parzen._math.sketch.stream import Summary
 from parzen._math.sketch.table import DEGREES
 
-DEFAULT_RTOL = {1: 1e-6, 2: 1e-5, 3: 1e-3}
+DEFAULT_RTOL = {1: 1e-6, 2: 1e-5, 3: 1e-2}
+_SAFETY = 4  # On the measured error; it also leaves the engine its quarter of rtol.
 _WIDEST_CELL = 1.5  # In bandwidths. Wider cells could hide detail from the selectors and from the check.
 
 
@@ -64,11 +65,11 @@ def fit_summary(
     if not (is_bounded and 12 * coarseness[0] ** 4 / 1536 < rtol / 2):
         quiet = replace(smoothing, warnings=())
         pair = [estimate(points, quiet, rtol / 8) for points in (sample, coarser_sample(summary.joint, sample))]
-        error = _largest_difference(*pair) * 4 / 2**order
-        if error > rtol / 2:
-            problem = f"its error may be {2 * error:.1g} of the peak"
-            raise _too_coarse(problem, cells, (2 * error / rtol) ** (1 / order), rtol, 2 * error)
-    return estimate(sample, smoothing, rtol / 2)
+        error = _SAFETY * _largest_difference(*pair) / 2**order
+        if error > rtol:
+            problem = f"its error may be {error:.2g} of the peak"
+            raise _too_coarse(problem, cells, (error / rtol) ** (1 / order), rtol, error)
+    return estimate(sample, smoothing, rtol / 4)
 
 
 def _check_rows_are_not_needed(sample: Condensed, bandwidth: Any, adaptive: bool) -> None:

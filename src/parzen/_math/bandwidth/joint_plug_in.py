@@ -10,6 +10,7 @@ from parzen._math.bandwidth.pair_sums import fast_length
 from parzen._math.bandwidth.subsample import representative
 from parzen._math.bandwidth.thumb import normal_factor
 from parzen._math.sample import Floats, Sample
+from parzen._math.sketch.condensed import is_grainy, smooth_counts
 
 # By columns: the rows from which to bin, cells in a normal-reference bandwidth, the most cells, and the longest lag.
 _BINNING = {2: (150, 4.0, 512, 90), 3: (400, 2.0, 96, 28)}
@@ -100,21 +101,25 @@ def _listed_pairs(sample: Sample) -> tuple[Floats, Floats, float]:
     return sample.columns.take(first, axis=1) - sample.columns.take(second, axis=1), weights, sample.effective_size
 
 
+def _counts(sample: Sample, width: float, offset: float, shape: list[int]) -> Floats:
+    counts = np.zeros(shape)
+    for start in range(0, sample.rows, _TABLE_VALUES):
+        rows = slice(start, start + _TABLE_VALUES)
+        cells = np.floor(np.clip(sample.columns[:, rows] * (1 / width) + offset, -1e15, 1e15)).astype(np.intp)
+        slots = np.ravel_multi_index(tuple(cells % np.array(shape)[:, None]), shape)
+        counts += np.bincount(slots, None if sample.weights is None else sample.weights[rows], counts.size).reshape(
+            shape
+        )
+    return counts / sample.total
+
+
 def _binned_pairs(sample: Sample) -> tuple[Floats, Floats, float]:
     """The same from the autocorrelation of a histogram. Its axes wrap round, so that far points cost no cells."""
     q, n = sample.dimension, sample.effective_size
     _, per_bandwidth, most, longest = _BINNING[q]
     width = normal_factor(n, q) / per_bandwidth
     shape = [min(fast_length(int(min(span / width, most)) + longest + 2), most) for span in sample.high - sample.low]
-    counts = np.zeros(shape)
-    for start in range(0, sample.rows, _TABLE_VALUES):
-        rows = slice(start, start + _TABLE_VALUES)
-        cells = np.floor(np.clip(sample.columns[:, rows] * (1 / width) + 1 / np.pi, -1e15, 1e15)).astype(np.intp)
-        slots = np.ravel_multi_index(tuple(cells % np.array(shape)[:, None]), shape)
-        counts += np.bincount(slots, None if sample.weights is None else sample.weights[rows], counts.size).reshape(
-            shape
-        )
-    counts /= sample.total
+    counts = (smooth_counts if is_grainy(sample) else _counts)(sample, width, 1 / np.pi, shape)
     transform = np.fft.rfftn(counts)
     products = np.fft.irfftn(transform.real**2 + transform.imag**2, shape, range(q))
     reaches = [int(min(longest, span / width + 1)) for span in sample.high - sample.low]

@@ -35,8 +35,10 @@ class Condensed(Sample):
     def observations(self) -> int:
         return self.count
 
-    def squared_weights(self) -> Floats | None:
-        return super().squared_weights() if self.squares is None else self.squares
+    def squared_weights(self) -> Sample:
+        if self.squares is None:
+            return super().squared_weights()
+        return Sample(self.columns, self.low, self.high, np.maximum(self.squares, 1e-300), False, self.workers)
 
     def with_columns(self, columns: Floats) -> Sample:
         """The same points after a linear map, which the grain follows."""
