@@ -21,8 +21,8 @@ from parzen._estimate.smoothing import Smoothing
 from parzen._math import expectations, slicing
 from parzen._math.categories import CategoryKernel
 from parzen._math.draws import draw
+from parzen._math.edges import Edges
 from parzen._math.engine.kernel_sum import grid_points
-from parzen._math.images import Edges
 from parzen._math.mixture import Component, Mixture
 from parzen._math.quantiles import extent, monotone_log_probability, quantiles
 from parzen._math.sample import Floats, Sample
@@ -233,7 +233,8 @@ class KDE(Fitted, Inference):
         mixture = self._mixture
         if len(mixture.components) > 1:
             mixture = replace(mixture, components=(Component(self._sample),), known_mass=None)
-        logs, slope = Edges(mixture, self._boundary).leave_one_out(), self._layout.log_slope(self._sample.columns)
+        logs = Edges(mixture, self._boundary, self._smoothing.adjust).leave_one_out()
+        slope = self._layout.log_slope(self._sample.columns)
         return logs if slope is None else logs + slope
 
     def marginal(self, columns: Any) -> KDE:

@@ -12,7 +12,7 @@ from parzen._estimate.inputs import read_table, take_sample
 from parzen._estimate.layout import Layout
 from parzen._estimate.options import read_columns
 from parzen._estimate.smoothing import Smoothing, settle
-from parzen._math.images import Edges
+from parzen._math.edges import Edges
 from parzen._math.kernels import Kernel
 from parzen._math.mixture import Component, Mixture
 from parzen._math.sample import Sample
@@ -113,7 +113,7 @@ def assemble(
     domains = tuple(column.domain for column in layout.columns)
     bare = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
     if not adaptive:
-        return KDE(layout, sample, smoothing, Edges(bare, boundary).mixture(), boundary, False, dropped)
+        return KDE(layout, sample, smoothing, Edges(bare, boundary, smoothing.adjust).mixture(), boundary, False, dropped)
     if {kernel.name for kernel in smoothing.kernels if isinstance(kernel, Kernel)} != {"gaussian"}:
         raise ValueError("adaptive=True needs a continuous column, and the gaussian kernel in each of those")
     if boundary == "reflect":

@@ -29,6 +29,7 @@ class Smoothing:
     bandwidth : (q,) standard deviations (smoothing weights for categories), or a (q, q) covariance
     scales : (q,) what stretches each kernel's textbook form; kept apart so that a half-width stays exact
     root : the Cholesky factor of a covariance that is not diagonal
+    adjust : the factor on an automatic bandwidth of one column, whose edges may then be smoothed more; else None
     """
 
     bandwidth: Floats
@@ -38,6 +39,7 @@ class Smoothing:
     rule: str
     reason: str
     warnings: tuple[str, ...] = ()
+    adjust: float | None = None
 
 
 def settle(
@@ -80,7 +82,8 @@ def settle(
         else:
             scales[j] = widths[j] / math.sqrt(kernel.second_moment) if math.isnan(scales[j]) else scales[j] * factors[j]
     reason = chosen.reason + _adjusted(factors)
-    return Smoothing(widths, tuple(settled), scales, None, chosen.rule, reason, chosen.warnings)
+    automatic = float(factors[0]) if chosen.rule == "auto" and len(kernels) == 1 else None
+    return Smoothing(widths, tuple(settled), scales, None, chosen.rule, reason, chosen.warnings, automatic)
 
 
 def _as_given(bandwidth: Floats) -> Selection:

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from parzen._math.adaptive import adapt
-from parzen._math.images import Edges
+from parzen._math.category_sum import combinations
+from parzen._math.edges import Edges
 from parzen._math.mixture import Component, Mixture
 from parzen._math.sample import Sample
 from parzen._math.slicing import of_columns
@@ -34,10 +35,7 @@ def adapted(bare: Mixture) -> Mixture:
 def _by_category(bare: Mixture) -> list[Component]:
     sample, parts = bare.components[0].sample, []
     continuous = [j for j in range(bare.dimension) if j not in bare.discrete]
-    groups = np.zeros(sample.rows, np.intp)
-    for j in bare.discrete:
-        codes = np.unique(sample.columns[j], return_inverse=True)[1]
-        groups = np.unique(groups * (codes.max() + 1) + codes, return_inverse=True)[1]
+    groups = combinations(sample.columns[bare.discrete])
     is_left = np.ones(sample.rows, bool)
     for group in np.argsort(-np.bincount(groups, sample.weights), kind="stable")[:_MOST_GROUPS]:
         rows = _rows(sample, groups == group)

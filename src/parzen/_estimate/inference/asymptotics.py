@@ -15,9 +15,9 @@ from parzen._estimate.layout import Column, Layout, shaped
 from parzen._estimate.options import as_pairs
 from parzen._math.bandwidth import select
 from parzen._math.draws import draw
+from parzen._math.edges import Edges
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.expectations import quadrature
-from parzen._math.images import Edges
 from parzen._math.inference.derivatives import Derivatives
 from parzen._math.kernels import Kernel, kernel_named
 from parzen._math.mixture import Component, Mixture
