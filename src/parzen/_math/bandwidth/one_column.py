@@ -156,10 +156,12 @@ class ColumnSelector:
     def _scan(self, rule: str) -> tuple[list[float], list[float]]:
         """Losses on a geometric grid around the default, extended at each end for as long as they fall there."""
         is_slow = rule == "lcv" and self.column.size > 1e4
-        ratio, narrowest = (2**0.5, 2.5) if is_slow else (2**0.2, 7.5 if rule == "lscv" else 4.0)
+        ratio, narrowest = (
+            (2**0.5, 2.5 if self.column.size < 1e6 else 1.9) if is_slow else (2**0.2, 7.5 if rule == "lscv" else 4.0)
+        )
         start = min(self.automatic, self.top)
         grid, losses = [start], [self._loss(rule, start)]
-        while grid[-1] < self.top and (not is_slow or grid[-1] < 4 * start or losses[-1] < losses[-2]):
+        while grid[-1] < self.top and (not is_slow or grid[-1] < 2.5 * start or losses[-1] < losses[-2]):
             grid.append(min(grid[-1] * ratio, self.top))
             losses.append(self._loss(rule, grid[-1]))
         while grid[0] > max(self.floor, start * 1e-9) and (

@@ -20,10 +20,8 @@ def normal_factor(size: float, dimension: int) -> float:
 
 def rule_of_thumb(sample: Sample, rule: str, domains: tuple[Domain, ...]) -> Floats:
     """Each column's bandwidth. Where the quartiles coincide, or the column is a circle, ``nrd0`` uses σ alone."""
-    size, dimension, spread = sample.effective_size, sample.dimension, sample.std()
-    if rule == "nrd0":
-        first, third = _quartiles(sample)
-        spread = np.where(third > first, np.minimum(spread, (third - first) / 1.34), spread)
+    size, dimension = sample.effective_size, sample.dimension
+    spread = _robust_spread(sample) if rule == "nrd0" else sample.std()
     for position, domain in enumerate(domains):
         if domain.periodic:
             column = Column(sample.select([position]), domain)
@@ -33,22 +31,27 @@ def rule_of_thumb(sample: Sample, rule: str, domains: tuple[Domain, ...]) -> Flo
     return spread * ((0.9 if rule == "nrd0" else 1.0) * size ** (-1 / (dimension + 4)))
 
 
-def _quartiles(sample: Sample) -> Floats:
-    """The exact quartiles, (2, q). A long column's cells say which few values to sort."""
+def _robust_spread(sample: Sample) -> Floats:
     if sample.weights is not None or sample.rows < 4 * _BLOCK:
-        return sample.quantiles([0.25, 0.75])
-    return np.transpose([_long_quartiles(sample.select([j])) for j in range(sample.dimension)])
+        std, (first, third) = sample.std(), sample.quantiles([0.25, 0.75])
+    else:
+        columns = (Column(sample.select([j]), Domain()) for j in range(sample.dimension))
+        std, first, third = np.transpose(
+            [(column.std() * column.unit, *_exact_quartiles(column)) for column in columns]
+        )
+    return np.where(third > first, np.minimum(std, (third - first) / 1.34), std)
 
 
-def _long_quartiles(sample: Sample) -> Floats:
-    column, values = Column(sample, Domain()), sample.columns[0]
+def _exact_quartiles(column: Column) -> Floats:
+    """The quartiles of a long, unweighted column, whose cells say which few values to sort."""
+    sample, values = column.sample, column.sample.columns[0]
     margin = 2 * column.width + 1e-12
     brackets = column.anchor + column.unit * (column.quartiles()[:, None] + [-margin, margin])
 
     def split(start: int, stop: int) -> list[tuple[int, Floats]]:
         block = values[start:stop]
         masks = [(block < low, block <= high) for low, high in brackets]
-        return [(int(np.count_nonzero(below)), block[within > below]) for below, within in masks]
+        return [(int(np.count_nonzero(below)), block.compress(within > below)) for below, within in masks]
 
     quartiles = []
     for level, parts in zip(
