@@ -37,6 +37,11 @@ class RawColumn:
     library: str | None = field(default=None, compare=False)
 
 
+def is_vector(data: Any) -> bool:
+    """Whether this is a plain float64 column, which needs no reading."""
+    return type(data) is np.ndarray and data.ndim == 1 and data.dtype == np.float64 and data.size > 0
+
+
 def as_frame(data: Any) -> Any:
     """A Narwhals frame or series if this is one from a data-frame library, else None."""
     if isinstance(data, np.ndarray | list | tuple | numbers.Number | Mapping | str):
@@ -142,14 +147,14 @@ def _from_objects(items: list[Any], what: str, are_labels: bool) -> RawColumn:
         codes = {level.item() if isinstance(level, np.generic) else level: code for code, level in enumerate(distinct)}
         return RawColumn(np.array([codes[item] for item in items], np.float64), levels=tuple(codes))
     if all_are(dt.timedelta, np.timedelta64) and types:
-        return RawColumn(np.array([to_numpy_time(item) for item in items], "m8"))
+        return RawColumn(np.array([_to_numpy_time(item) for item in items], "m8"))
     if all_are(numbers.Number) and not any(issubclass(kind, complex | np.timedelta64) for kind in types):
         return RawColumn(np.array(items, np.float64))
     if all_are(dt.datetime) and all(item.tzinfo for item in items):
-        in_utc = [to_numpy_time(item.astimezone(dt.UTC).replace(tzinfo=None)) for item in items]
+        in_utc = [_to_numpy_time(item.astimezone(dt.UTC).replace(tzinfo=None)) for item in items]
         return RawColumn(np.array(in_utc, "M8"), time_zone=_zone_name(items[0].tzinfo))
     if all_are(dt.date, np.datetime64) and not any(getattr(item, "tzinfo", None) for item in items):
-        return RawColumn(np.array([to_numpy_time(item) for item in items], "M8"))
+        return RawColumn(np.array([_to_numpy_time(item) for item in items], "M8"))
     if all_are(dt.time):
         spans = [dt.datetime.combine(dt.date.min, item, None) - dt.datetime.min for item in items]
         return RawColumn(np.array(spans, "m8[us]"), is_time_of_day=True)
@@ -159,7 +164,7 @@ def _from_objects(items: list[Any], what: str, are_labels: bool) -> RawColumn:
     raise ValueError(f"{what} holds values that are not all numbers, labels, dates or durations (such as {examples})")
 
 
-def to_numpy_time(item: Any) -> Any:
+def _to_numpy_time(item: Any) -> Any:
     """A pandas time or duration as NumPy's, with its nanoseconds; anything else as it is."""
     return item.to_numpy() if isinstance(item, dt.datetime | dt.timedelta) and hasattr(item, "to_numpy") else item
 

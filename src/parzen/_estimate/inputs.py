@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import RawColumn, as_array, as_frame, named_columns, read_column
+from parzen._estimate.arrays import RawColumn, as_array, as_frame, is_vector, named_columns, read_column
 from parzen._estimate.codecs import Numbers
 from parzen._estimate.layout import Column, Layout
 from parzen._math.sample import Floats, Sample
@@ -45,11 +45,13 @@ class Table:
         return Layout(tuple(columns), self.is_table, self.columns[0].library)
 
 
-def read_table(data: Any, weights: Any = None, counts: Any = None) -> Table:
+def read_table(data: Any, weights: Any = None, counts: Any = None, is_batch: bool = False) -> Table:
     """Split data into columns. ``weights`` or ``counts`` may name one of a frame's columns."""
     if weights is not None and counts is not None:
         raise ValueError("give weights (relative importance) or counts (how often each row occurred), not both")
     what, given = ("weights", weights) if counts is None else ("counts", counts)
+    if given is None and is_vector(data):
+        return Table([RawColumn(data)], False, None, False)
     hidden, table = None, named_columns(data)
     if isinstance(given, str):
         if table is None or given not in table:
@@ -61,7 +63,8 @@ def read_table(data: Any, weights: Any = None, counts: Any = None) -> Table:
         columns = [read_column(data, "data")]
     else:
         array = as_array(data, "data")
-        _check_shape(array.shape)
+        if not is_batch:  # A part of a table may have few rows.
+            _check_shape(array.shape)
         if np.ma.is_masked(data):
             hidden = np.asarray(np.ma.getmaskarray(data).reshape(len(array), -1).any(axis=1))
         columns = [read_column(column, "data") for column in (array.T if array.ndim == 2 else [array])]
@@ -120,7 +123,7 @@ def take_sample(
     columns, low, high = _copy_with_range(sources, workers)
     weights, dropped = table.weights, 0
     has_usable_weights = weights is None or 0 < weights.min() <= weights.max() < math.inf
-    if not (has_usable_weights and math.isfinite(low.min()) and math.isfinite(high.max())):
+    if not (has_usable_weights and all(map(math.isfinite, low.tolist() + high.tolist()))):
         is_kept, dropped = _usable_rows(table, layout, columns, nan_policy)
         columns, weights = np.ascontiguousarray(columns[:, is_kept]), None if weights is None else weights[is_kept]
         low, high = columns.min(axis=1), columns.max(axis=1)
@@ -129,9 +132,8 @@ def take_sample(
             low[j], high[j] = _to_working_scale(columns[j], low[j], high[j], column, label, workers)
         if not math.isfinite(float(high[j]) - float(low[j])):
             raise ValueError(f"{label} runs from {low[j]:g} to {high[j]:g}, a range too large for float64; rescale it")
-    if rescale and weights is not None and not table.is_counts:
-        weights = np.maximum(weights / weights.max(), 1e-300)
-    return Sample(columns, low, high, weights, table.is_counts, workers), dropped
+    sample = Sample(columns, low, high, weights, table.is_counts, workers)
+    return sample.rescaled() if rescale else sample, dropped
 
 
 def _copy_with_range(sources: list[np.ndarray], workers: int | None) -> tuple[Floats, Floats, Floats]:

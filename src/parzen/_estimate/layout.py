@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import as_array, as_frame, named_columns, read_column
+from parzen._estimate.arrays import as_array, as_frame, is_vector, named_columns, read_column
 from parzen._estimate.codecs import Codec, Labels, Numbers, Times
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats
+
+_NUMBERS, _WHOLE_LINE = Numbers(), Domain()
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,9 @@ class Column:
     """A column's name and type, and the scale it is smoothed on. ``domain`` is on that working scale."""
 
     name: Hashable | None = None
-    codec: Codec = field(default_factory=Numbers)
+    codec: Codec = _NUMBERS
     is_log: bool = False
-    domain: Domain = field(default_factory=Domain)
+    domain: Domain = _WHOLE_LINE
     is_whole_numbers: bool = False  # Smoothed by an ordered kernel; the domain then ends half a step outside.
 
     def working(self, values: Floats, wrap: bool = True) -> Floats:
@@ -89,9 +91,13 @@ class Layout:
     def encode(self, x: Any, wrap: bool = True) -> tuple[Floats, tuple[int, ...]]:
         """Queries as (q, m) points on the working scale, and the shape of the answer."""
         count = len(self.columns)
+        if count == 1 and is_vector(x) and isinstance(self.columns[0].codec, Numbers):
+            return self.columns[0].working(x, wrap)[None], x.shape
         parts: Sequence[Any]
+        names = [column.name for column in self.columns]
+        if count > 1 and getattr(x, "ndim", 0) == 1 and hasattr(x, "iloc") and set(names) <= set(x.index):
+            x = x.to_dict()  # A row of a pandas frame.
         if (table := named_columns(x)) is not None:
-            names = [column.name for column in self.columns]
             if None in names and len(table) == count:
                 parts = list(table.values())
             elif missing := [name for name in names if name not in table]:

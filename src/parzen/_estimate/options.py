@@ -18,6 +18,7 @@ from parzen._math.categories import ORDERED_KERNELS, UNORDERED_KERNELS, Category
 from parzen._math.domain import Domain
 from parzen._math.kernels import Kernel, kernel_named
 from parzen._math.mixture import AnyKernel
+from parzen._math.sample import Sample
 
 MAX_CATEGORIES = 100_000
 _CATEGORY_KERNELS = (*UNORDERED_KERNELS, *ORDERED_KERNELS)
@@ -27,6 +28,8 @@ def per_column(
     value: Any, names: Sequence[Hashable | None], what: str, applies: Sequence[bool] | None = None
 ) -> list[Any]:
     """An option for each column, from a list, a dict, or one value for every column that it ``applies`` to."""
+    if value is None or (len(names) == 1 and isinstance(value, str | float | int)):
+        return [value] * len(names)
     if isinstance(value, Mapping):
         chosen = {position_of(key, names, what): item for key, item in value.items()}
         return [chosen.get(j) for j in range(len(names))]
@@ -75,12 +78,17 @@ def read_columns(
     names = table.names
     is_label = [raw.levels is not None for raw in table.columns]
     kernel = None if isinstance(kernel, str) and kernel == "gaussian" else kernel
+    is_linear = scale is None or (isinstance(scale, str) and scale == "linear")
+    are_numbers = not any(is_label) and all(raw.values.dtype.kind in "fiu" for raw in table.columns)
+    if are_numbers and is_linear and kernel is bounds is period is time_unit is None:  # The usual call, kept quick.
+        return table.layout([Column(name) for name in names]), (kernel_named("gaussian"),) * len(names)
     kernels = per_column(kernel, names, "kernel", [label == _is_for_categories(kernel) for label in is_label])
     is_continuous = [not (label or _is_for_categories(k)) for label, k in zip(is_label, kernels, strict=True)]
     pairs = as_pairs(bounds, names, "bounds", is_continuous)
     scales = per_column(scale, names, "scale", is_continuous)
     periods = per_column(period, names, "period", is_continuous)
-    units = per_column(time_unit, names, "time_unit")
+    is_time = [raw.values.dtype.kind in "Mm" for raw in table.columns]
+    units = per_column(time_unit, names, "time_unit", is_time)
     labels = table.layout([Column(name) for name in names]).labels
     described: list[tuple[Column, AnyKernel]] = []
     for j, raw in enumerate(table.columns):
@@ -129,6 +137,19 @@ def _categorical(
     return Column(raw.name, domain=domain, is_whole_numbers=True), kernel
 
 
+def without_absent_categories(
+    sample: Sample, layout: Layout, kernels: tuple[AnyKernel, ...]
+) -> tuple[Sample, Layout, tuple[AnyKernel, ...]]:
+    """Forget the unordered categories that only dropped rows had, so that those rows leave no trace."""
+    columns, settled, values = list(layout.columns), list(kernels), sample.columns
+    for j, (column, kernel) in enumerate(zip(layout.columns, kernels, strict=True)):
+        if isinstance(column.codec, Labels) and isinstance(kernel, CategoryKernel) and not kernel.is_ordered:
+            present, values[j] = np.unique(values[j], return_inverse=True)
+            columns[j] = replace(column, codec=Labels(tuple(column.codec.levels[int(code)] for code in present)))
+            settled[j] = replace(kernel, levels=len(present))
+    return sample.with_columns(values), replace(layout, columns=tuple(columns)), tuple(settled)
+
+
 def _is_number_in_text(level: Any) -> bool:
     return isinstance(level, str) and level.strip().lstrip("+-").replace(".", "").replace(",", "").isdigit()
 
@@ -144,6 +165,8 @@ def _continuous(raw: RawColumn, label: str, bounds: Any, scale: Any, period: Any
             raise ValueError(
                 f"{label} holds dates, which have no zero for scale='log'; subtract a start to get durations"
             )
+    elif unit is not None:
+        raise ValueError(f"time_unit={unit!r} is for dates and durations, but {label} holds numbers; leave it out")
     column = Column(raw.name, codec, scale == "log")
     if bounds is None and period is None:
         return column
@@ -192,7 +215,7 @@ def continuous_kernels(kernel: Any, layout: Layout) -> tuple[Kernel, ...]:
 
 def _read_kernel(kernel: Any) -> Kernel:
     if kernel is None or isinstance(kernel, str):
-        return kernel_named(kernel or "gaussian")
+        return kernel_named("gaussian" if kernel is None else kernel)
     if isinstance(kernel, Kernel):
         return kernel
     if callable(kernel):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from parzen._estimate.arrays import as_array
 from parzen._estimate.codecs import Times
 from parzen._estimate.layout import Column, Layout
 from parzen._estimate.options import per_column
@@ -60,13 +61,14 @@ def settle(
     if _is_matrix(bandwidth):
         if half_width is not None:
             raise ValueError("give bandwidth or half_width, not both")
-        return _from_matrix(_as_given(np.array(bandwidth, np.float64)), factors, layout, kernels)
+        matrix = Column().encode(as_array(bandwidth, "bandwidth"), "bandwidth")
+        return _from_matrix(_as_given(matrix), factors, layout, kernels)
 
     rule = bandwidth if isinstance(bandwidth, str) else None
     given = per_column(None if rule is not None else bandwidth, names, "bandwidth", is_continuous)
     halves = per_column(half_width, names, "half_width", is_continuous)
     widths, scales = np.array(list(map(_read_width, given, halves, kernels, layout.columns))).T.copy()
-    if np.isnan(widths).any():
+    if math.isnan(sum(widths.tolist())):
         chosen = _choose(sample, layout, kernels, widths, "auto" if rule is None else rule, covariance == "full")
     elif rule not in (None, "auto"):
         raise ValueError(f"give bandwidth={rule!r} or half_width, not both")
@@ -126,14 +128,14 @@ def _choose(
         tuple(labels[j] for j in used),
         tuple(layout.columns[j].domain for j in used),
     )
-    if is_open.all():
+    if all(is_open.tolist()):
         return chosen
     widths[is_open] = chosen.bandwidth[is_open[used]]
     return replace(chosen, bandwidth=widths)
 
 
 def _adjusted(factors: Floats) -> str:
-    if (factors == 1).all():
+    if set(factors.tolist()) == {1.0}:
         return ""
     return f" It was then multiplied by {', '.join(dict.fromkeys(f'{factor:g}' for factor in factors))}."
 
@@ -145,6 +147,8 @@ def _is_matrix(bandwidth: Any) -> bool:
 
 
 def _positive(value: Any, what: str) -> float:
+    if type(value) is float and 1e-290 < value < 1e290:
+        return value
     value = value[()] if isinstance(value, np.ndarray) else value
     if (
         not isinstance(value, numbers.Real)

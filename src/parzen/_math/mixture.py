@@ -15,6 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from parzen._math.categories import CategoryKernel
+from parzen._math.category_sum import CategorySum, combinations
 from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
 from parzen._math.engine.kernel_sum import grid_points
@@ -81,7 +82,8 @@ class Mixture:
 
     def scales_of(self, component: Component) -> Floats:
         scales = self.scales * component.factor
-        scales[self.discrete] = 1.0
+        for j in self.discrete:
+            scales[j] = 1.0
         return scales
 
     @cached_property
@@ -94,6 +96,8 @@ class Mixture:
     @cached_property
     def sums(self) -> list[KernelSum]:
         """Each component's sums, to be asked at whitened points."""
+        if 0 < len(self.discrete) < self.dimension:
+            return [CategorySum(p.sample, self.scales_of(p), self.tolerance, self.discrete) for p in self.components]
         if self.root is None:
             return [KernelSum(part.sample, self.scales_of(part), self.tolerance) for part in self.components]
         return [
@@ -125,9 +129,9 @@ class Mixture:
     @cached_property
     def log_factors(self) -> list[float]:
         """For each component, the logarithm of what turns its sum into its part of the density."""
-        volume = 0.0 if self.root is None else np.log(self.root.diagonal()).sum()
+        volume = 0.0 if self.root is None else float(np.log(self.root.diagonal()).sum())
         return [
-            math.log(abs(part.coefficient) / self.mass) - float(np.log(sums.scales).sum() + volume)
+            math.log(abs(part.coefficient) / self.mass) - sum(map(math.log, sums.scales.tolist())) - volume
             for part, sums in zip(self.components, self.sums, strict=True)
         ]
 
@@ -197,6 +201,10 @@ class Mixture:
         return logs
 
     def _inside(self, evaluate: Callable[[Floats], Floats], points: Floats, otherwise: float) -> Floats:
+        if len(self.discrete) == self.dimension > 1 and points.shape[1] >= _MANY_POINTS:
+            _, firsts, groups = np.unique(combinations(points), return_index=True, return_inverse=True)
+            if len(firsts) < points.shape[1]:
+                return self._inside(evaluate, points[:, firsts], otherwise)[groups]
         outside = self.is_outside(points)
         if not outside.any():
             return evaluate(points)
@@ -214,29 +222,10 @@ class Mixture:
         shape = [len(axis) for axis in axes]
         if self.root is not None or min(shape) < 2 or len(self.discrete) == self.dimension:
             return self.pdf(grid_points(axes)).reshape(shape)
-        if self.discrete:
-            return self._mixed_grid(axes)
         grid = self.combined(lambda sums, log_factor: sums.grid(self.densities, axes) * math.exp(log_factor))
         for j in self.bounded:
             np.moveaxis(grid, j, 0)[(axes[j] < self.domains[j].low) | (axes[j] > self.domains[j].high)] = 0
         return np.maximum(grid, 0, out=grid)
-
-    def _mixed_grid(self, axes: Sequence[Floats]) -> Floats:
-        """A grid of the continuous columns for each combination of categories."""
-        from parzen._math.slicing import conditional, marginal
-
-        grid = np.zeros([len(axis) for axis in axes])
-        by_category = np.moveaxis(grid, self.discrete, range(len(self.discrete)))
-        combinations = grid_points([axes[j] for j in self.discrete])
-        chances = marginal(self, self.discrete).pdf(combinations)
-        rest = [axis for j, axis in enumerate(axes) if j not in self.discrete]
-        indices = np.ndindex(by_category.shape[: len(self.discrete)])
-        for index, values, chance in zip(indices, combinations.T, chances, strict=True):
-            if chance > 0:
-                by_category[index] = chance * conditional(self, dict(zip(self.discrete, values, strict=True))).grid(
-                    rest
-                )
-        return grid
 
     def inside_shares(self, component: Component, columns: Sequence[int]) -> Floats:
         """For each point, the share of its kernel that lies within the bounds of these columns."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +48,12 @@ class Sample:
     def with_columns(self, columns: Floats) -> Sample:
         """The same rows and weights, with other values."""
         return Sample.of(columns, self.weights, self.is_counts, self.workers)
+
+    def rescaled(self) -> Sample:
+        """The same, with the largest of any relative weights at 1, so that no product of them overflows."""
+        if self.weights is None or self.is_counts:
+            return self
+        return replace(self, weights=np.maximum(self.weights / self.weights.max(), 1e-300))
 
     def select(self, positions: list[int]) -> Sample:
         """The given columns alone."""
@@ -116,6 +123,15 @@ class Sample:
         return scaled * np.outer(unit, unit) / (1 - ddof / self.effective_size)
 
     def std(self, ddof: int = 1) -> Floats:
+        if (
+            self.weights is None
+            and self.dimension == 1
+            and self.rows < 4096
+            and 1e-100 < self.high[0] - self.low[0] < 1e100
+        ):
+            gaps = self.columns[0] - self.low[0]  # The same in a third of the time, which small fits notice.
+            gaps -= np.add.reduce(gaps) / self.rows
+            return np.array([math.sqrt(gaps.dot(gaps) / (self.rows - ddof))])
         _, unit, scaled = self._moments
         return unit * np.sqrt(scaled.diagonal() / (1 - ddof / self.effective_size))
 

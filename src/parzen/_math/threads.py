@@ -69,6 +69,8 @@ def run_ranges(task: Callable[[int, int], T], size: int, step: int, workers: int
 
     The ranges do not depend on ``workers``, so neither do sums over them.
     """
+    if size <= step and progress_listener.get() is None:
+        return [task(0, size)]
     count = max(1, -(-size // max(1, step)))
     return run_tasks(lambda index: task(size * index // count, size * (index + 1) // count), count, workers)
 

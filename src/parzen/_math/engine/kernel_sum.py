@@ -110,7 +110,7 @@ class KernelSum:
         self, profiles: tuple[Profile, ...], queries: Floats, finish: Callable[[Floats, Floats | None], Floats]
     ) -> Floats:
         """``finish(total, shift)`` for sums ``total * exp(shift)``; the quick routes need no shift."""
-        queries = np.require(queries, np.float64, ["C", "W"])
+        queries = queries if queries.flags.carray else queries.copy()  # One kind of array, so loops compile once.
         totals = self._quick_values(profiles, queries)
         if totals is None:
             return finish(*self._direct_sums(profiles, queries))
@@ -169,7 +169,8 @@ class KernelSum:
         sample, is_small = self.sample, self._is_small(queries.shape[1])
         if sample.dimension == 1 and not is_small:
             return (self._cornered_values if profiles[0].knots else self._smooth_values)(profiles[0], queries[0])
-        if not all(profile.is_gaussian for profile in profiles) or not (is_small or sample.dimension <= 3):
+        most_columns = 100 if is_small else 3  # The product of more peaks would take the sums into underflow.
+        if not all(profile.is_gaussian for profile in profiles) or sample.dimension > most_columns:
             return None
         if is_small:
             with np.errstate(over="ignore"):

@@ -20,7 +20,7 @@ def plain_sums(
 ) -> tuple[Floats, Floats]:
     """The sum at each query as ``total * exp(shift)``, leaving out row ``skipped[query]`` if that is given."""
     totals, shifts = np.empty(queries.shape[1]), np.zeros(queries.shape[1])
-    constant = math.prod(profile.peak for profile in profiles if profile.is_gaussian)
+    log_constant = sum(math.log(profile.peak) for profile in profiles if profile.is_gaussian)
 
     def terms_of(chosen: slice | np.ndarray) -> tuple[Floats | None, Floats | None]:
         factors = exponents = None
@@ -45,7 +45,7 @@ def plain_sums(
             terms = np.exp(np.maximum(exponents, -700, out=exponents), out=exponents)  # Underflow is slow.
             factors = terms if factors is None else np.multiply(terms, factors, out=terms)
         assert factors is not None
-        return constant * (factors.sum(axis=1) if sample.weights is None else np.vecdot(factors, sample.weights))
+        return factors.sum(axis=1) if sample.weights is None else np.vecdot(factors, sample.weights)
 
     def sum_range(start: int, stop: int) -> None:
         factors, exponents = terms_of(slice(start, stop))
@@ -59,38 +59,40 @@ def plain_sums(
             totals[far] = add_up(factors, exponents - shifts[far, None])
 
     run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers)
-    return totals, shifts
+    return totals, shifts + log_constant
 
 
 def gaussian_by_products(sample: Sample, scales: Floats, tolerance: float, queries: Floats) -> Floats | None:
     """Sums of ``exp(-|u|²/2)``, with one matrix product for the exponents. NaN where they underflow.
 
-    Expanding the square loses digits with the distance from the centre, so this is None for points far from it.
+    Expanding the square loses digits with the distance from the first row, so this is None for points far from it.
     """
-    dimension = sample.dimension
-    centre, unit = (sample.low + sample.high)[:, None] / 2, math.sqrt(2) * scales[:, None]
-    both = np.empty((dimension + 2, sample.rows + queries.shape[1]))
-    points = np.concatenate([sample.columns, queries], axis=1, out=both[:dimension])
-    points -= centre
-    points /= unit
+    (dimension, rows), count = sample.columns.shape, queries.shape[1]
+    both = np.empty((dimension + 2, rows + count))
+    points = np.concatenate((sample.columns, queries), axis=1, out=both[:dimension])
+    points -= sample.columns[:, :1]
+    points /= scales[:, None]
     squares = np.einsum("jn,jn->n", points, points)
-    largest = squares.max()
-    if not largest * (dimension + 2) < min(tolerance, 1e-9) * 2.0**48:
+    largest = squares[squares.argmax()]
+    if not largest * (dimension + 2) < min(tolerance, 1e-9) * 2.0**49:
         return None
-    data, asked = both[:, : sample.rows], both[:, sample.rows :]
-    data[-2], data[-1], asked[-2], asked[-1] = -squares[: sample.rows], 1.0, 0.5, squares[sample.rows :] / -2
-    asked *= 2
-    weights = np.ones(sample.rows) if sample.weights is None else sample.weights
-    totals = np.empty(queries.shape[1])
+    squares *= -0.5
+    both[dimension:] = 1.0
+    both[-2, :rows], both[-1, rows:] = squares[:rows], squares[rows:]
+    data, asked = both[:, :rows], both[:, rows:].T
+    weights = both[-1, :rows] if sample.weights is None else sample.weights
+    totals = np.empty(count)
 
     def sum_range(start: int, stop: int) -> None:
-        exponents = asked[:, start:stop].T @ data
-        if largest > 175:  # Underflow is slow.
+        exponents = asked[start:stop] @ data
+        if largest > 350:  # Underflow is slow.
             np.maximum(exponents, -700, out=exponents)
-        np.vecdot(np.exp(exponents, out=exponents), weights, out=totals[start:stop])
+        np.dot(np.exp(exponents, out=exponents), weights, out=totals[start:stop])
 
-    run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers)
-    return np.where(totals > _TINY * sample.total, totals, np.nan)
+    run_ranges(sum_range, count, _TERMS // rows, sample.workers)
+    if largest > 275 or sample.weights is not None:
+        totals[totals < _TINY * sample.total] = np.nan
+    return totals
 
 
 def plain_grid(sample: Sample, scales: Floats, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
