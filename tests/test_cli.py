@@ -86,6 +86,93 @@ def test_weighting(option):
     assert (found["dropped"], found["at"][0]["density"]) == (1, pytest.approx(0.75 / np.sqrt(2 * np.pi)))
 
 
+def test_two_groups_are_tested():
+    wages = pl.read_csv(DATA / "wage1.csv")
+    expected = parzen.compare(*(wages.filter(female=sex)["lwage"] for sex in ("Female", "Male")), rng=0)
+    (test,) = summary(DATA / "wage1.csv", "lwage", "--by", "female")["tests"]
+    assert (test["groups"], test["pvalue"]) == (["Female", "Male"], expected.pvalue)
+    assert test["statistic"] == pytest.approx(expected.statistic)
+    assert f"Female against Male: p = {expected.pvalue:.3g}" in run(DATA / "wage1.csv", "1", "--by", "female").stdout
+
+
+def test_groups_too_small_to_test_are_still_shown():
+    result = run("-", "x", "--by", "g", "--bandwidth", 1, input="x,g\n1,a\n2,b\n3,b\n")
+    assert "not tested" in result.stderr
+    assert "g = a" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        (["--bounds", "1.6,"], {"bounds": (1.6, None)}),
+        (["--bounds", "Eruptions=-1,5.1"], {"bounds": (-1, 5.1)}),
+        (["--log"], {"scale": "log"}),
+        (["--period", "4"], {"period": 4}),
+        (["--adaptive"], {"adaptive": True}),
+    ],
+)
+def test_domain_options_match_the_library(options, settings):
+    (point,) = summary(FAITHFUL, "eruptions", *options, "--at", 1.7)["at"]
+    assert point["density"] == pytest.approx(parzen.kde(ERUPTIONS, **settings).pdf(1.7))
+    assert heights(run(FAITHFUL, "eruptions", *options).stdout).max() == 96
+
+
+def test_domain_options_for_single_columns():
+    f = parzen.kde(pl.read_csv(FAITHFUL), scale={"eruptions": "log"}, bounds={"waiting": (43, None)})
+    found = summary(FAITHFUL, 1, 2, "--log-of", "eruptions", "--bounds", "waiting=43,", "--at", "2,44")
+    assert found["at"][0]["density"] == pytest.approx(f.pdf([2, 44]))
+
+
+def test_band(tmp_path):
+    f, arguments = parzen.kde(ERUPTIONS), (FAITHFUL, "eruptions", "--at", 2)
+    (point,) = summary(*arguments, "--level", 0.9, "-o", tmp_path / "c.csv")["at"]
+    interval = f.confidence_interval(2.0, level=0.9)
+    assert (point["low"], point["high"]) == pytest.approx((interval.low, interval.high))
+    curve = pl.read_csv(tmp_path / "c.csv")
+    assert curve["high"].to_numpy() == pytest.approx(f.confidence_band(curve["eruptions"], level=0.9, rng=0).high)
+    text = run(*arguments, "--band").stdout
+    assert "95% interval" in text
+    assert text.count("░") > 20
+
+
+@pytest.mark.parametrize(("suffix", "start"), [("PNG", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
+def test_pictures(tmp_path, suffix, start):
+    run(FAITHFUL, "eruptions", "-o", tmp_path / f"p.{suffix}")
+    assert (tmp_path / f"p.{suffix}").read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(("columns", "count"), [([], 2), (["1", "2"], 1)])
+def test_a_picture_has_a_chart_for_each_panel(tmp_path, columns, count):
+    table = "$\\frac$,b,g\n" + "".join(f"{i % 7},{i * i % 11},_{i % 3}\n" for i in range(40))
+    run("-", *columns, "--by", "g", "--bandwidth", 1, "-o", tmp_path / "p.svg", input=table)
+    image = (tmp_path / "p.svg").read_text()
+    assert image.count('id="axes_') == count
+    assert "_2 -->" in image
+
+
+def test_the_summary_shows_dates_and_times():
+    text = run("-", "--bounds", "2024-03-01,", input="day\n2024-03-01\n2024-03-21\n2024-03-09\n").stdout
+    assert re.search(r"mean +2024-03-\d\d\n", text)
+    night = run("-", "--bandwidth", 1, "--at", "00:00", input="t\n23:00\n01:00\n").stdout
+    assert "density 0.241971" in night
+
+
+def test_groups_on_a_weekly_circle_share_its_days():
+    table = "day,g\n2024-03-04,a\n2024-03-07,a\n2024-03-18,b\n2024-03-14,b\n"  # A Monday and a Thursday each.
+    text = run("-", "day", "--by", "g", "--period", "week", "--bandwidth", 0.5, input=table).stdout
+    first, second = map(heights, text.rpartition("g = b")[::2])
+    assert first.max() == 64
+    assert first == pytest.approx(second, abs=1)
+    assert re.search("Tue +Wed", text)
+
+
+def test_a_written_curve_follows_an_outlier(tmp_path):
+    values = np.r_[np.random.default_rng(0).normal(size=200), 1e5]
+    run("-", "--bandwidth", 0.3, "-o", tmp_path / "c.csv", input="\n".join(map(str, values)))
+    x, density = pl.read_csv(tmp_path / "c.csv").to_numpy().T
+    assert np.trapezoid(density, x) == pytest.approx(1, abs=1e-4)
+
+
 def test_dates_count_in_days(tmp_path):
     arguments = ("-", "--bandwidth", 10, "--at", "2024-03-11", "-o", tmp_path / "curve.parquet")
     text = run(*arguments, input="day\n2024-03-01\n2024-03-21\n").stdout
@@ -139,6 +226,13 @@ def test_the_input_and_old_output_survive(tmp_path, monkeypatch):
         ([FAITHFUL, "1", "--bandwidth", "-1"], "bandwidth"),
         ([FAITHFUL, "1", "--kernel", "round"], "round"),
         ([FAITHFUL, "1", "--at", "noon"], "--at 'noon'"),
+        ([FAITHFUL, "1", "--bounds", "0"], "LOW,HIGH"),
+        ([FAITHFUL, "1", "--bounds", "2,"], "below"),
+        ([FAITHFUL, "1", "--bounds", "waiting=0,"], "not among"),
+        ([FAITHFUL, "1", "2", "--bounds", "0,", "--bounds", "1,"], "twice"),
+        ([FAITHFUL, "1", "--period", "week"], "--period 'week'"),
+        ([FAITHFUL, "1", "--period", "6", "--log"], "--log cannot"),
+        ([FAITHFUL, "1", "2", "--band"], "one column"),
         ([FAITHFUL, "1", "-o", "curve.doc"], "must end in"),
     ],
 )

@@ -13,7 +13,7 @@ def main() -> None:
     if absent := [package for package in _EXTRA if find_spec(package) is None]:
         sys.exit(f"Error: the parzen command needs {', '.join(absent)}. Install with: pip install 'parzen[cli]'")
     # Most of a short run is imports, whose objects are not worth searching for garbage, during the run or at its end.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
     from parzen._cli.command import command
 

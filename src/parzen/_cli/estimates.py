@@ -59,7 +59,7 @@ class Panel:
     notes: list[str]
     level: float | None = None
     """Of the confidence band, if one is wanted."""
-    comparison: Any = None
+    comparison: "parzen.Comparison | None" = None
     """The test of equal densities, for two groups."""
 
     @cached_property
@@ -163,8 +163,12 @@ def _fit_panel(columns: list[Column], helpers: dict[str, Column], domains: Domai
     return Panel(columns, by, estimates, dropped, notes, request.band_level, comparison)
 
 
-def _compare(first: parzen.KDE, second: parzen.KDE) -> Any:
-    return None
+def _compare(first: parzen.KDE, second: parzen.KDE) -> "parzen.Comparison | None":
+    try:
+        return parzen.compare(first, second, rng=0)
+    except ValueError as cause:  # The estimates stand without it.
+        warnings.warn(f"the groups are not tested: {cause}", parzen.ParzenWarning, stacklevel=1)
+        return None
 
 
 def _fit(data: pl.DataFrame, weighting: dict[str, pl.Series], settings: dict[str, Any]) -> parzen.KDE:

@@ -35,6 +35,10 @@ def check_target(target: str, file: str) -> None:
             raise ValueError(f"-o {target!r} is the input file; choose another name")
 
 
+def is_picture(target: str | None) -> bool:
+    return target is not None and Path(target).suffix.lower() in (".png", ".svg", ".pdf")
+
+
 def write(panels: list[Panel], target: str) -> None:
     path = Path(target).resolve()
     with TemporaryDirectory(prefix=".parzen-", dir=path.parent) as folder:

@@ -3,12 +3,14 @@
 import json
 import shutil
 import sys
+from contextlib import nullcontext
 
 import click
 
 import parzen
 from parzen._cli import output, report
 from parzen._cli.estimates import Request, fit_panels
+from parzen._cli.pictures import loading_matplotlib
 from parzen._cli.tables import Options, open_table
 
 
@@ -17,7 +19,8 @@ def run(request: Request, options: Options) -> None:
     if request.output is not None:
         output.check_target(request.output, request.file)
     with parzen.progress():
-        with open_table(request.file, options) as table:
+        meanwhile = loading_matplotlib() if output.is_picture(request.output) else nullcontext()
+        with meanwhile, open_table(request.file, options) as table:
             panels = fit_panels(table, request)
         if request.as_json:
             text = json.dumps(report.as_object(panels, table.notes, request.at), indent=2, allow_nan=False)

@@ -35,7 +35,10 @@ def typed(column: Column) -> pl.Series:
 
 def as_data(values: pl.Series) -> Any:
     """A NumPy array, which spares an import, unless NumPy has no such type."""
-    return values if values.dtype == pl.Time else values.to_numpy()
+    if values.dtype == pl.Time:
+        return values
+    chunks = [chunk.to_numpy() for chunk in values.get_chunks()]
+    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)  # Quicker than polars' own joining.
 
 
 def point(text: str, column: Column, option: str) -> Any:

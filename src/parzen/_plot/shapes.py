@@ -13,6 +13,7 @@ import numpy as np
 
 from parzen._errors import ParzenWarning
 from parzen._math.sample import Floats
+from parzen._math.sketch.condensed import is_grainy, require_rows
 from parzen._plot.axis import MAX_BARS, Axis, column_of
 
 _CURVE_NODES = 700
@@ -167,6 +168,8 @@ def _normal(f: Any, axis: Axis) -> Curve:
 def _observed(f: Any, axes: Sequence[Axis]) -> Floats:
     """The positions of the observations in view, or of a seeded sample of many."""
     sample = f._sample
+    if is_grainy(sample):
+        require_rows(sample, "rug=True")
     rows = np.random.default_rng(0).choice(sample.rows, min(sample.rows, _MOST_POINTS), replace=False)
     parts = zip(axes, f._layout.columns, sample.columns[:, rows], strict=True)
     points = np.array([axis.positions(column, values) for axis, column, values in parts])
