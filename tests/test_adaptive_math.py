@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import signal, special, stats
 
+import parzen
 from parzen._math.adaptive import adapt, edges
 from parzen._math.sample import Sample
 
@@ -222,3 +223,11 @@ def test_small_samples_do_not_import_numba():
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_adjust_smooths_an_adaptive_estimate_more_or_less():
+    rng = np.random.default_rng(0)
+    data = np.r_[rng.normal(size=3000), rng.normal(1, 0.05, 200)]
+    x = np.linspace(-3, 3, 2001)
+    wiggles = [np.abs(np.diff(parzen.kde(data, adaptive=True, adjust=a).pdf(x))).sum() for a in (0.5, 1, 3)]
+    assert wiggles[0] > 1.2 * wiggles[1] > 1.44 * wiggles[2]

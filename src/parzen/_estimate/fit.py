@@ -10,7 +10,7 @@ from parzen._errors import ParzenWarning
 from parzen._estimate.estimate import KDE
 from parzen._estimate.inputs import read_table, take_sample
 from parzen._estimate.layout import Layout
-from parzen._estimate.options import read_columns
+from parzen._estimate.options import read_columns, without_absent_categories
 from parzen._estimate.smoothing import Smoothing, settle
 from parzen._math.edges import Edges
 from parzen._math.kernels import Kernel
@@ -46,6 +46,7 @@ def kde(
     ----------
     data : (n,) or (n, q) array or list; pandas or polars series or frame; dict of columns
         Rows are observations: numbers, labels, dates, times or durations. The estimate keeps its own copy.
+        A Dask array, series or frame is summarised where it lies, as :class:`Sketch` describes.
     bandwidth : str, float, one for each column, or (q, q) array
         A rule (auto, silverman, scott, nrd0, sj, dpi, isj, lscv, lcv, bcv); the kernel's standard deviation in the
         data's units, whatever the kernel; or the covariance of a Gaussian kernel. On a log scale it is in units of
@@ -72,7 +73,7 @@ def kde(
     time_unit : {"W", "D", "h", "m", "s", "ms", "us", "ns"}, optional
         What a density of times is per. By default a day for dates, an hour for times of day, a second for durations.
     adaptive : bool
-        Let the smoothing vary with position.
+        Let the smoothing vary with position. In one column, steer it with ``adjust`` rather than ``bandwidth``.
     nan_policy : {"raise", "omit"}
         What to do with rows that have a missing or infinite value.
     rtol : float
@@ -88,9 +89,18 @@ def kde(
     array([0.3226, 0.2661])
     """
     check_settings(boundary, rtol, workers)
+    if hasattr(type(data), "__dask_graph__"):
+        from parzen._dask import dask_kde
+
+        reading = {"bounds": bounds, "scale": scale, "period": period, "time_unit": time_unit, "nan_policy": nan_policy}
+        shape = {"bandwidth": bandwidth, "adjust": adjust, "kernel": kernel, "half_width": half_width}
+        rest = {"covariance": covariance, "boundary": boundary, "adaptive": adaptive, "rtol": float(rtol)}
+        return dask_kde(data, weights, counts, reading, shape | rest, workers)  # type: ignore[return-value]
     table = read_table(data, weights, counts)
     layout, kernels = read_columns(table, kernel, bounds, scale, period, time_unit)
     sample, dropped = take_sample(table, layout, nan_policy, workers)
+    if sample.rows < len(table.columns[0].values):
+        sample, layout, kernels = without_absent_categories(sample, layout, kernels)
     smoothing = settle(sample, layout, kernels, bandwidth, half_width, adjust, covariance)
     return assemble(sample, layout, smoothing, boundary, adaptive, float(rtol), dropped)
 
@@ -108,16 +118,20 @@ def assemble(
     sample: Sample, layout: Layout, smoothing: Smoothing, boundary: str, adaptive: bool, rtol: float, dropped: int
 ) -> KDE:
     """The estimate for a checked sample and a settled bandwidth."""
+    if adaptive not in (False, True):
+        raise ValueError(f"adaptive={adaptive!r} must be True or False")
     for message in smoothing.warnings:
         warnings.warn(message, ParzenWarning, stacklevel=3)
     domains = tuple(column.domain for column in layout.columns)
     bare = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
     if not adaptive:
-        return KDE(layout, sample, smoothing, Edges(bare, boundary, smoothing.adjust).mixture(), boundary, False, dropped)
+        return KDE(
+            layout, sample, smoothing, Edges(bare, boundary, smoothing.adjust).mixture(), boundary, False, dropped
+        )
     if {kernel.name for kernel in smoothing.kernels if isinstance(kernel, Kernel)} != {"gaussian"}:
         raise ValueError("adaptive=True needs a continuous column, and the gaussian kernel in each of those")
     if boundary == "reflect":
         raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
     from parzen._math.adapted import adapted
 
-    return KDE(layout, sample, smoothing, adapted(bare), boundary, True, dropped)
+    return KDE(layout, sample, smoothing, adapted(bare, smoothing.adjust or 1.0), boundary, True, dropped)

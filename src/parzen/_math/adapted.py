@@ -18,13 +18,13 @@ _LEAST_GROUP = 50  # A smaller effective size shows too little of a group's shap
 _MOST_GROUPS = 64
 
 
-def adapted(bare: Mixture) -> Mixture:
+def adapted(bare: Mixture, adjust: float = 1.0) -> Mixture:
     """The adaptive estimate. With categories, the rows of each large combination of them adapt on their own."""
     if bare.discrete:
         return replace(bare, components=_merged(_by_category(bare)))
     sums = bare.sums[0]
     low, high = np.array([(domain.low, domain.high) for domain in bare.domains]).T
-    layers = adapt(sums.sample, sums.scales, low, high, tuple(domain.periodic for domain in bare.domains))
+    layers = adapt(sums.sample, sums.scales, low, high, tuple(domain.periodic for domain in bare.domains), adjust)
     parts = tuple(
         Component(Sample.of(bare.unwhitened(layer.centres), layer.weights, workers=sums.sample.workers), layer.factor)
         for layer in layers

@@ -12,7 +12,9 @@ from parzen._math.sample import Floats, Sample
 __all__ = ["Layer", "adapt"]
 
 
-def adapt(sample: Sample, bandwidth: Floats, low: Floats, high: Floats, periodic: tuple[bool, ...]) -> list[Layer]:
+def adapt(
+    sample: Sample, bandwidth: Floats, low: Floats, high: Floats, periodic: tuple[bool, ...], adjust: float = 1.0
+) -> list[Layer]:
     """Fit the adaptive estimate.
 
     Parameters
@@ -21,6 +23,7 @@ def adapt(sample: Sample, bandwidth: Floats, low: Floats, high: Floats, periodic
     bandwidth : (q,) the fixed Gaussian bandwidth. In one column it only sets the finest detail that is looked for.
     low, high : (q,) the domain, infinite where it is open
     periodic : whether each column wraps round from ``high`` to ``low``
+    adjust : in one column, how many times as much to smooth; in more, ``bandwidth`` says that
 
     Returns
     -------
@@ -28,7 +31,7 @@ def adapt(sample: Sample, bandwidth: Floats, low: Floats, high: Floats, periodic
     each period. Centres lie beyond a bound where that makes the estimate right at the edge.
     """
     if sample.dimension == 1:
-        layers = adapt_line(sample, float(bandwidth[0]), float(low[0]), float(high[0]), periodic[0])
+        layers = adapt_line(sample, float(bandwidth[0]), float(low[0]), float(high[0]), periodic[0], adjust)
     else:
         layers = adapt_points(sample, bandwidth, low, high, periodic)
     total = sum(layer.weights.sum() for layer in layers)

@@ -22,9 +22,9 @@ _TOP_CELLS = 4  # The data span at most this many cells of the top level.
 _REACH = 7  # Cells past a bound whose kernels still matter inside it.
 
 
-def adapt_line(sample: Sample, bandwidth: float, low: float, high: float, periodic: bool) -> list[Layer]:
+def adapt_line(sample: Sample, bandwidth: float, low: float, high: float, periodic: bool, adjust: float) -> list[Layer]:
     """Layers for a sample of one column. Their weights are in proportion only."""
-    origin, width, levels, layers = pyramid_of(sample, bandwidth, low, high, periodic)
+    origin, width, levels, layers = pyramid_of(sample, bandwidth, low, high, periodic, adjust)
     for index, nodes, weights in assemble(levels, denoised(levels, trained_network())):
         cell = math.ldexp(width, index)
         first, last = (low - origin) / cell, (high - origin) / cell
@@ -35,7 +35,7 @@ def adapt_line(sample: Sample, bandwidth: float, low: float, high: float, period
 
 
 def pyramid_of(
-    sample: Sample, bandwidth: float, low: float, high: float, periodic: bool
+    sample: Sample, bandwidth: float, low: float, high: float, periodic: bool, adjust: float = 1.0
 ) -> tuple[float, float, list[Level], list[Layer]]:
     """The origin and width of the finest cells, the levels, and a layer of point masses if there are any.
 
@@ -57,6 +57,9 @@ def pyramid_of(
     step = rounding_step(clusters)
     skipped = min(math.ceil(math.log2(min(max(_CELL_PER_STEP * step, 1), _CELLS_PER_BANDWIDTH))), depth)
     clusters, places, masses = without_point_masses(clusters if step else discounted(clusters))
+    # Bandwidths go as n^(-1/5), so smoothing `adjust` times as much is counting the sample for that much less.
+    worth = min(max(adjust**-5, min(1.0, 8 / sample.effective_size)), 1e6)
+    clusters, masses = clusters._replace(mass=clusters.mass * worth, noise=clusters.noise * worth), masses * worth
     places = origin + width * (places - _NUDGE)
     spike = math.ldexp(width, skipped)
     for bound in [] if periodic else bounds:  # A point mass at a bound keeps its weight when the kernel is cut.
