@@ -28,13 +28,13 @@ def table(rng, rows):
 @pytest.mark.parametrize("weight", [0.0, 0.3])
 @pytest.mark.parametrize("name", FORMULAS)
 def test_plain_sums(name, weight, rows, rng):
-    (values, codes), x, at = table(rng, rows), np.linspace(-1, 5, 12), np.arange(12) % 3
+    (values, codes), x, at = table(rng, rows), np.linspace(-1, 5, 480), np.arange(480) % 3
     f = kde(np.c_[values, codes], [0.3, weight], kernel=["gaussian", name])
-    terms = kernel_terms(x[:, None] - values, 0.3) * FORMULAS[name](at[:, None] - codes, weight)
-    assert_allclose(f(np.c_[x, at]), terms.mean(axis=1), rtol=1e-6)
+    terms = kernel_terms(x[::40, None] - values, 0.3) * FORMULAS[name](at[::40, None] - codes, weight)
+    assert_allclose(f(np.c_[x, at])[::40], terms.mean(axis=1), rtol=1e-6)
     own = kernel_terms(values[0] - values[1:], 0.3) * FORMULAS[name](codes[0] - codes[1:], weight)
-    if rows < LARGE:
-        assert f.loo_logpdf()[0] == approx(np.log(own.mean()), abs=1e-6)
+    assert_allclose(np.exp(f.logpdf(np.c_[x, at]))[::40], terms.mean(axis=1), rtol=1e-6)
+    assert f.loo_logpdf()[0] == approx(np.log(own.mean()), abs=1e-6)
 
 
 @pytest.mark.parametrize("is_ordered", [False, True])

@@ -110,9 +110,10 @@ def test_entropy_of_one_gaussian():
         assert kde(np.zeros((1, columns)), matrix).entropy() == approx(wanted, abs=tolerance)
 
 
-def test_many_columns_do_not_underflow_in_the_logarithm(rng):
-    data = rng.normal(size=(400, 300)) * 100
-    f = kde(data, 50.0)
-    wanted = special.logsumexp(stats.norm.logpdf(data, 0, 50).sum(axis=1)) - np.log(400)
-    assert f.logpdf(np.zeros(300)) == approx(wanted, abs=1e-6)
-    assert "and 288 more columns" in f.summary()
+@pytest.mark.parametrize("columns", [300, 1000])
+def test_many_columns_do_not_underflow_in_the_logarithm(columns, rng):
+    data = rng.normal(size=(40, columns)) * 100
+    f = kde(dict(enumerate(data.T)), 50.0)
+    wanted = special.logsumexp(stats.norm.logpdf(data, 0, 50).sum(axis=1)) - np.log(40)
+    assert f.logpdf(np.zeros(columns)) == approx(wanted, abs=1e-6)
+    assert f"and {columns - 12} more columns" in f.summary()

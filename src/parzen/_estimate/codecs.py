@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import RawColumn, to_numpy_time
+from parzen._estimate.arrays import RawColumn, read_column
 from parzen._math.sample import Floats
 
 TIME_UNITS = {
@@ -46,7 +46,7 @@ class Labels:
     levels: tuple[Any, ...]
 
     def encode(self, raw: RawColumn, what: str) -> Floats:
-        is_known = raw.values == raw.values
+        is_known = np.isfinite(raw.values)
         present, index = np.unique(raw.values[is_known], return_inverse=True)
         labels = present.tolist() if raw.levels is None else [raw.levels[int(code)] for code in present]
         numbers = {level: code for code, level in enumerate(self.levels)}
@@ -95,17 +95,16 @@ class Times:
     def length(self, span: Any) -> float:
         """A duration, or a number of the unit, as a number of the unit."""
         if isinstance(span, dt.timedelta | np.timedelta64):
-            return float(np.array(to_numpy_time(span), "m8") / _one(self.unit))
+            return float(read_column(span, "a duration").values / _one(self.unit))
         return span
 
     def encode(self, raw: RawColumn, what: str) -> Floats:
         values = raw.values
-        if not values.size:
-            return np.empty(values.shape)
+        if values.dtype.kind == "f" and np.isnan(values).all():  # No values, or only missing ones, have no type.
+            return np.full(values.shape, np.nan)
         if raw.levels is not None and not self.is_duration and all(isinstance(level, str) for level in raw.levels):
-            if zoned := [text for text in raw.levels if re.search(r":\d\d.*[Z+-]", text)]:
-                raise ValueError(f"{what} has a time zone in the text {zoned[0]!r}; give a datetime instead")
-            values = np.array([*raw.levels, "NaT"], "M8")[np.nan_to_num(values, nan=-1).astype(np.intp)]
+            moments = np.array([*(_parsed(text, what) for text in raw.levels), "NaT"], "M8")
+            values = moments[np.nan_to_num(values, nan=-1).astype(np.intp)]
         elif self.is_duration and raw.levels is None and values.dtype.kind in "iuf":
             return values.astype(np.float64)
         if values.dtype.kind != np.dtype(self.dtype).kind:
@@ -170,6 +169,15 @@ class Times:
 
 
 Codec = Numbers | Labels | Times
+
+
+def _parsed(text: str, what: str) -> np.datetime64:
+    if re.search(r":\d\d.*[Z+-]", text):
+        raise ValueError(f"{what} has a time zone in the text {text!r}; give a datetime instead")
+    try:
+        return np.datetime64(text)
+    except ValueError:
+        raise ValueError(f"{what} has the text {text!r}, which is no date such as 2024-03-01T12:30") from None
 
 
 def _one(unit: str) -> np.ndarray:

@@ -47,8 +47,12 @@ def one_line(f: KDE) -> str:
 def summary(f: KDE) -> Summary:
     if np.ndim(f.bandwidth) == 2:
         bandwidth = f"a full matrix, with deviations {numbers(np.sqrt(f.bandwidth.diagonal()))}"
+    elif f.dimension > 1 or f._layout.columns[0].is_log:
+        bandwidth = numbers(f.bandwidth)
     else:
-        bandwidth = numbers(f.bandwidth) + (_unit(f._layout.columns[0], is_bandwidth=True) if f.dimension == 1 else "")
+        bandwidth = numbers(f.bandwidth) + (
+            ", a smoothing weight" if f._mixture.discrete else _unit(f._layout.columns[0])
+        )
     rows = [
         ("kernel", _kernel_names(f) + ", with a width that varies with position" * f.adaptive),
         ("bandwidth", f"{bandwidth} ({f.rule})"),
@@ -119,9 +123,8 @@ def _about_scale(column: Column, has_density: bool, is_brief: bool) -> Rows:
     return rows
 
 
-def _unit(column: Column, is_bandwidth: bool = False) -> str:
-    has_unit = isinstance(column.codec, Times) and not (is_bandwidth and column.is_log)
-    return f" {TIME_UNITS[column.codec.unit]}s" if has_unit and isinstance(column.codec, Times) else ""
+def _unit(column: Column) -> str:
+    return f" {TIME_UNITS[column.codec.unit]}s" if isinstance(column.codec, Times) else ""
 
 
 def _value(column: Column, value: Any, spread: float, digits: int = 4) -> str:

@@ -131,7 +131,8 @@ def _choose(
     if all(is_open.tolist()):
         return chosen
     widths[is_open] = chosen.bandwidth[is_open[used]]
-    return replace(chosen, bandwidth=widths)
+    given = ", ".join(label for label, was_open in zip(labels, is_open, strict=True) if not was_open)
+    return replace(chosen, bandwidth=widths, reason=f"{chosen.reason} That of {given} was given.")
 
 
 def _adjusted(factors: Floats) -> str:

@@ -16,6 +16,7 @@ from parzen._math.sample import Floats
 _NEGLIGIBLE = 1e-14
 _MAX_GRID = 1 << 22
 _MAX_CORNERS = 1 << 16
+_MAX_PANELS = 1 << 18
 _ENTROPY_DRAWS = 1 << 16
 
 
@@ -52,8 +53,7 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
     """Gauss-Legendre panels over the occupied stretches, broken at the density's corners while those are few."""
     kernel = mixture.kernels[0]
     if isinstance(kernel, CategoryKernel):
-        low, high = extent(mixture, 0, negligible) if kernel.is_ordered else (0, kernel.levels - 1)
-        levels = np.arange(math.ceil(low), math.floor(high) + 1.0)
+        levels = _whole_numbers(mixture, negligible) if kernel.is_ordered else np.arange(float(kernel.levels))
         return levels, np.ones(len(levels))
     low, high = extent(mixture, 0, negligible)
     edges = [np.array([low, high, *breaks])]
@@ -61,15 +61,15 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
         scale, values = mixture.scales_of(part)[0], part.sample.columns[0]
         knots = np.array(kernel.density.knots) * scale
         has_few_corners = len(values) * len(knots) <= _MAX_CORNERS
-        width = scale * math.sqrt(kernel.second_moment) / (2 if has_few_corners else 32)
         if has_few_corners:
             edges.append((values[:, None] + knots).ravel())
         # Even steps within 32 deviations of the data, and doubling ones from there, for heavy-tailed kernels.
-        reach, core = kernel.density.reach(negligible) * scale, 32 * math.sqrt(kernel.second_moment) * scale
-        run = min(reach, core)
-        stretches = np.unique(np.floor((values - low) / run))
-        stretches = np.unique(stretches[:, None] + [-1, 0, 1])
-        edges.append(low + run * (stretches[:, None] + np.linspace(0, 1, math.ceil(run / width) + 1)).ravel())
+        deviation, reach = scale * math.sqrt(kernel.second_moment), kernel.density.reach(negligible) * scale
+        run = min(reach, core := 32 * deviation)
+        stretches = _occupied((values - low) / run)
+        finest = math.ceil(run / deviation * (2 if has_few_corners else 32))
+        steps = max(min(finest, _MAX_PANELS // len(stretches)), math.ceil(run / deviation / 2))
+        edges.append(low + run * (stretches[:, None] + np.linspace(0, 1, steps + 1)).ravel())
         if reach > core:
             far = np.geomspace(core, reach, 8 + int(8 * math.log2(reach / core)))
             edges += [part.sample.low[0] - far, part.sample.high[0] + far]
@@ -77,6 +77,20 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
     nodes, weights = np.polynomial.legendre.leggauss(8)
     radii = np.diff(ends)[:, None] / 2
     return (ends[:-1, None] + radii * (nodes + 1)).ravel(), (radii * weights).ravel()
+
+
+def _whole_numbers(mixture: Mixture, negligible: float) -> Floats:
+    """Those within an ordered kernel's reach of the data."""
+    low, high = extent(mixture, 0, negligible)
+    run = math.ceil(min(mixture.kernels[0].density.reach(negligible), high - low))
+    values = np.concatenate([part.sample.columns[0] for part in mixture.components])
+    levels = (run * _occupied(values / run)[:, None] + np.arange(run)).ravel()
+    return levels[(levels >= low) & (levels <= high)]
+
+
+def _occupied(positions: Floats) -> Floats:
+    """The starts of the unit intervals that hold a position, and of their neighbours."""
+    return np.unique(np.unique(np.floor(positions))[:, None] + [-1, 0, 1])
 
 
 def entropy(mixture: Mixture) -> float:
