@@ -153,6 +153,24 @@ def test_labels_that_are_objects(rng):
     assert f.cdf(f.ppf(0.5)) >= 0.5
 
 
+def test_only_categories(rng):
+    data = {"g": rng.integers(3, size=3000), "h": rng.integers(3, size=3000)}
+    f, weigh = kde(data, [0.2, 0.4], kernel="aitchison_aitken"), FORMULAS["aitchison_aitken"]
+    terms = weigh(data["g"][:9, None] - data["g"], 0.2) * weigh(data["h"][:9, None] - data["h"], 0.4)
+    assert_allclose(f(data)[:9], terms.mean(axis=1), rtol=1e-6)
+    assert_allclose(f.loo_logpdf()[:9], np.log((terms.sum(axis=1) - terms.diagonal()) / 2999), atol=1e-6)
+    assert f.grid().density.sum() == approx(1)
+
+
+def test_codes_in_text_are_categories_once_a_kernel_says_so():
+    assert kde([f"{code:05}" for code in range(50)], 0.0, kernel="aitchison_aitken")("00007") == approx(0.02)
+
+
+def test_draws_from_an_ordered_kernel_that_is_nearly_flat():
+    drawn = kde(pd.Categorical(list("aaabc"), ordered=True), 0.999999).sample(3000, rng=0)
+    assert (drawn == "c").mean() == approx(1 / 3, abs=0.03)
+
+
 def test_one_category():
     f = kde({"x": [0.0, 1.0, 3.0], "g": ["a"] * 3})
     assert f([1.0, "a"]) == approx(f.marginal("x")(1.0))

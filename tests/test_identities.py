@@ -131,6 +131,14 @@ def test_very_many_quantiles(options, rng):
     assert_allclose(f.ppf(levels)[:100], f.ppf(levels[:100]), atol=1e-4)
 
 
+@pytest.mark.parametrize("bounds", [None, (None, 4)])
+def test_a_far_outlier_counts_in_moments_and_entropy(bounds, rng):
+    data = 4 - draw_data(rng, 99)
+    far, near = (kde(np.r_[data, outlier], 0.3, bounds=bounds, boundary="reflect") for outlier in (-1e18, -50))
+    assert (far.mean(), far.std()) == approx((-1e16, 1e17 * np.sqrt(0.99)))
+    assert far.entropy() == approx(near.entropy())
+
+
 def test_the_quantile_of_a_gap_is_its_start():
     assert kde([0.0, 10.0], kernel="uniform", half_width=1).ppf([0.25, 0.5, 0.75]) == approx([0, 1, 10])
 

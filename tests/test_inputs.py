@@ -153,6 +153,7 @@ def test_an_estimate_is_immutable():
 def test_some_bandwidths_given_and_the_rest_chosen():
     assert kde(frame, {"a": 0.123}).bandwidth == approx([0.123, kde(frame).bandwidth[1]])
     assert kde(frame | {"c": 0 * z}, {"c": 1.0}).bandwidth == approx([*kde(frame).bandwidth, 1])
+    assert kde(frame, pd.Series({"b": 2.0, "a": 1.0})).bandwidth == approx([1, 2])
     assert kde(Z, adjust=[2, 3]).bandwidth == approx(kde(Z).bandwidth * [2, 3])
     assert kde(Z, np.eye(2), adjust=2).bandwidth == approx(4 * np.eye(2))
 
@@ -186,7 +187,8 @@ def test_a_small_problem_loads_no_heavy_module():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (3.0, {}, r"shape \(\)"),
+        (3.0, {}, "data=3.0 must be an array"),
+        (np.arange(30).astype("M8[D]").astype(str), {}, "dates or numbers as text"),
         (np.zeros((2, 2, 2)), {}, r"shape \(2, 2, 2\)"),
         ([[1, 2], [3]], {}, "different lengths"),
         ({"a": [1, 2], "b": [3]}, {}, "shapes"),
@@ -230,6 +232,7 @@ def test_a_small_problem_loads_no_heavy_module():
         (z, {"period": 9, "bounds": (0, 5)}, "one period apart"),
         (z, {"time_unit": "h"}, "time_unit='h'"),
         (z, {"adaptive": True, "kernel": "cosine"}, "gaussian"),
+        (z, {"adaptive": True, "bounds": (0, None), "boundary": "reflect"}, "leave out boundary"),
         (z, {"adaptive": "no"}, "adaptive='no'"),
         (z, {"nan_policy": "drop"}, "nan_policy='drop'"),
         (z, {"rtol": -1}, "rtol=-1"),

@@ -117,6 +117,21 @@ def test_missing_times():
     assert kde(np.ma.masked_array(times, days > 20)).n == (days <= 20).sum()
 
 
+def test_nanoseconds_centuries_apart():
+    data = np.array(["1700-01-01", "2001-01-01", "2250-12-31"], "M8[ns]")
+    f = kde(data, 1.0)
+    assert f.cdf(data) == approx([1 / 6, 1 / 2, 5 / 6])
+    assert np.abs(f.ppf([1 / 6, 1 / 2, 5 / 6]) - data).max() < np.timedelta64(1, "s")
+    assert kde(times).cdf(data[0]) == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"covariance": "full"}, {"adaptive": True}, {"period": {0: 7}}], ids=str)
+@pytest.mark.parametrize("values", [times, spans], ids=["dates", "durations"])
+def test_times_combine_with_other_options(values, options):
+    table, numbers = {0: values, 1: np.sin(days)}, np.c_[days, np.sin(days)]
+    assert_allclose(kde(table, time_unit="D", **options)(table), kde(numbers, **options)(numbers), rtol=1e-2)
+
+
 def test_times_beside_other_columns():
     frame = pd.DataFrame({"when": in_paris(times), "x": np.sin(days)})
     f, wanted = kde(frame, [dt.timedelta(days=2), 0.3]), kde(np.c_[days, np.sin(days)], [2, 0.3])

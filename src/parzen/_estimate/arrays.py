@@ -6,7 +6,7 @@ import datetime as dt
 import numbers
 import re
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,6 +48,8 @@ def as_frame(data: Any) -> Any:
         return None
     import narwhals as nw
 
+    if isinstance(data, nw.DataFrame | nw.Series):
+        return data
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.Index | pandas.api.extensions.ExtensionArray):
         data = pandas.Series(data)
@@ -65,6 +67,12 @@ def named_columns(data: Any) -> dict[Hashable, Any] | None:
         return {name: data[name] for name in data.dtype.names}
     frame = as_frame(data)
     return {name: frame.get_column(name) for name in frame.columns} if hasattr(frame, "get_column") else None
+
+
+def by_name(row: Any, names: Sequence[Hashable | None]) -> Any:
+    """A pandas series that is indexed by the columns' names, as a dict; anything else as it is."""
+    is_series = hasattr(row, "iloc") and row.ndim == 1
+    return row.to_dict() if is_series and all(name in row.index for name in names) else row
 
 
 def as_array(data: Any, what: str) -> np.ndarray:

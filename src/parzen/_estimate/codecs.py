@@ -32,7 +32,7 @@ class Numbers:
 
     def encode(self, raw: RawColumn, what: str) -> Floats:
         if raw.levels is not None or raw.values.dtype.kind in "Mm":
-            raise ValueError(f"{what} must be numbers, as the data were, not {_described(raw)}")
+            raise ValueError(f"{what} must be numbers, not {_described(raw)}")
         return raw.values.astype(np.float64, copy=False)
 
     def decode(self, values: Floats) -> Any:
@@ -118,7 +118,11 @@ class Times:
             values = self._shifted(values, to_utc=False)
         elif self.time_zone and not raw.time_zone and not self.on_wall_clock:
             raise ValueError(f"{what} has no time zone and the data were in {self.time_zone}; give it one")
-        return np.asarray((values - self._zero) / _one(self.unit))
+        numbers = np.asarray((values - self._zero) / _one(self.unit))
+        if values.dtype == "M8[ns]":  # A difference in nanoseconds overflows at 292 years.
+            is_far = np.abs(values.view(np.int64) - self.origin * 86400e9) > 2.0**62
+            numbers[is_far] = (values[is_far].astype("M8[us]") - self._zero) / _one(self.unit)
+        return numbers
 
     def precise(self, values: Floats) -> np.ndarray:
         """NumPy times, to a microsecond at least; in UTC unless read on the wall clock."""
@@ -126,7 +130,11 @@ class Times:
 
     def _as_numpy(self, values: Floats, resolution: str) -> np.ndarray:
         ticks = np.round(values * (_one(self.unit) / _one(resolution)))
-        return self._zero + np.where(np.abs(ticks) < 2.0**62, ticks, np.nan).astype(f"m8[{resolution}]")
+        since_1970 = ticks + self.origin * (_one("D") / _one(resolution))
+        dtype = f"{'m' if self.is_duration else 'M'}8[{resolution}]"
+        rough = np.where(np.abs(since_1970) < 2.0**63, since_1970, np.nan).astype(dtype)  # NaT beyond the type's range.
+        is_near = (np.abs(ticks) < 2.0**62) & ~np.isnat(rough)
+        return np.where(is_near, self._zero + np.where(is_near, ticks, 0).astype(f"m8[{resolution}]"), rough)
 
     def decode(self, values: Floats) -> Any:
         """Times of the type that the data had."""

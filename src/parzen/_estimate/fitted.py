@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from parzen._estimate.codecs import Numbers, Times
-from parzen._estimate.layout import Layout
+from parzen._estimate.layout import Column, Layout
 from parzen._math.sample import Floats, Sample
 
 
@@ -62,7 +63,7 @@ class Fitted(ABC):
         """The quantiles of an estimate of one column: the least x with cdf(x) ≥ p, in the data's own type."""
         if self.dimension > 1:
             raise ValueError(f"quantiles need one column, not {self.dimension}; use f.marginal(column).ppf(p)")
-        levels = np.asarray(p, np.float64)
+        levels = Column().encode(p, "p")
         if (is_wrong := (levels < 0) | (levels > 1)).any():
             raise ValueError(f"p={levels[is_wrong][0]:g} must be a probability, from 0 to 1")
         return self._layout.columns[0].decode(self._quantiles(levels.ravel()).reshape(levels.shape))
@@ -106,6 +107,15 @@ class Fitted(ABC):
         from parzen._plot.api import as_html
 
         return as_html(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the estimate to a file, atomically, for :func:`parzen.load`.
+
+        The file of a kernel estimate or an ECDF holds the rows of the data; that of a normal or a histogram does not.
+        """
+        from parzen._storage import save
+
+        save(self, path)
 
     def _kept_by_marginal(self, columns: Any) -> list[int]:
         keys = list(columns) if isinstance(columns, list | tuple | range | np.ndarray) else [columns]

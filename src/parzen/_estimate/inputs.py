@@ -52,6 +52,8 @@ def read_table(data: Any, weights: Any = None, counts: Any = None, is_batch: boo
     what, given = ("weights", weights) if counts is None else ("counts", counts)
     if given is None and is_vector(data):
         return Table([RawColumn(data)], False, None, False)
+    frame = as_frame(data)
+    data = data if frame is None else frame
     hidden, table = None, named_columns(data)
     if isinstance(given, str):
         if table is None or given not in table:
@@ -59,11 +61,13 @@ def read_table(data: Any, weights: Any = None, counts: Any = None, is_batch: boo
         given = table.pop(given)
     if table is not None:
         columns = [read_column(values, f"column {name!r}", name) for name, values in table.items()]
-    elif as_frame(data) is not None:
+    elif frame is not None:
         columns = [read_column(data, "data")]
     else:
         array = as_array(data, "data")
         if not is_batch:  # A part of a table may have few rows.
+            if array.ndim == 0:
+                raise ValueError(f"data={data!r:.60} must be an array, a list, a dict of columns, a series or a frame")
             _check_shape(array.shape)
         if np.ma.is_masked(data):
             hidden = np.asarray(np.ma.getmaskarray(data).reshape(len(array), -1).any(axis=1))
@@ -96,10 +100,10 @@ def _read_weights(given: Any, what: str, rows: int) -> Floats:
         raw = RawColumn(np.where(raw.values == raw.values, raw.values + raw.levels[0], np.nan))
     if raw.levels is not None or raw.values.dtype.kind not in "iuf":
         raise ValueError(f"{what} must be numbers")
-    values = raw.values.astype(np.float64)
+    values = raw.values.astype(np.float64, copy=False)
     if values.shape != (rows,):
         raise ValueError(f"{what} has shape {values.shape}, but the data have {rows:,} rows; give one for each")
-    if negative := np.count_nonzero(values < 0):
+    if not values.min() >= 0 and (negative := np.count_nonzero(values < 0)):
         raise ValueError(
             f"{negative:,} of {rows:,} {what} are negative (smallest {np.nanmin(values):g}); they must be at least 0"
         )
@@ -121,9 +125,10 @@ def take_sample(
         for raw, column, label in zip(table.columns, layout.columns, layout.labels, strict=True)
     ]
     columns, low, high = _copy_with_range(sources, workers)
-    weights, dropped = table.weights, 0
-    has_usable_weights = weights is None or 0 < weights.min() <= weights.max() < math.inf
-    if not (has_usable_weights and all(map(math.isfinite, low.tolist() + high.tolist()))):
+    weights, dropped, lightest, heaviest = None, 0, 1.0, 1.0
+    if table.weights is not None:
+        (weights,), (lightest,), (heaviest,) = _copy_with_range([table.weights], workers)
+    if not (0 < lightest <= heaviest < math.inf and all(map(math.isfinite, low.tolist() + high.tolist()))):
         is_kept, dropped = _usable_rows(table, layout, columns, nan_policy)
         columns, weights = np.ascontiguousarray(columns[:, is_kept]), None if weights is None else weights[is_kept]
         low, high = columns.min(axis=1), columns.max(axis=1)
@@ -133,7 +138,8 @@ def take_sample(
         if not math.isfinite(float(high[j]) - float(low[j])):
             raise ValueError(f"{label} runs from {low[j]:g} to {high[j]:g}, a range too large for float64; rescale it")
     sample = Sample(columns, low, high, weights, table.is_counts, workers)
-    return sample.rescaled() if rescale else sample, dropped
+    is_moderate = lightest > 1e-290 and 2.0**-20 < heaviest < 2.0**20
+    return sample.rescaled() if rescale and not is_moderate else sample, dropped
 
 
 def _copy_with_range(sources: list[np.ndarray], workers: int | None) -> tuple[Floats, Floats, Floats]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import importlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import as_array, as_frame, is_vector, named_columns, read_column
+from parzen._estimate.arrays import as_array, as_frame, by_name, is_vector, named_columns, read_column
 from parzen._estimate.codecs import Codec, Labels, Numbers, Times
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats
@@ -81,6 +82,14 @@ class Layout:
             return ("the data",)
         return tuple(f"column {j if column.name is None else column.name!r}" for j, column in enumerate(self.columns))
 
+    @cached_property
+    def _are_plain_numbers(self) -> bool:
+        """Whether there are several columns, and each is its own working scale."""
+        return len(self.columns) > 1 and all(
+            isinstance(column.codec, Numbers) and not (column.is_log or column.domain.periodic)
+            for column in self.columns
+        )
+
     def select(self, positions: Sequence[int]) -> Layout:
         return replace(self, columns=tuple(self.columns[j] for j in positions), is_table=len(positions) > 1)
 
@@ -93,10 +102,11 @@ class Layout:
         count = len(self.columns)
         if count == 1 and is_vector(x) and isinstance(self.columns[0].codec, Numbers):
             return self.columns[0].working(x, wrap)[None], x.shape
+        if self._are_plain_numbers and type(x) is np.ndarray and x.dtype == np.float64 and x.shape[-1:] == (count,):
+            return x.reshape(-1, count).T.copy(), x.shape[:-1]
         parts: Sequence[Any]
         names = [column.name for column in self.columns]
-        if count > 1 and getattr(x, "ndim", 0) == 1 and hasattr(x, "iloc") and set(names) <= set(x.index):
-            x = x.to_dict()  # A row of a pandas frame.
+        x = by_name(x, names) if count > 1 else x
         if (table := named_columns(x)) is not None:
             if None in names and len(table) == count:
                 parts = list(table.values())

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import RawColumn
+from parzen._estimate.arrays import RawColumn, by_name
 from parzen._estimate.codecs import TIME_UNITS, Codec, Labels, Numbers, Times
 from parzen._estimate.inputs import Table
 from parzen._estimate.layout import Column, Layout, position_of
@@ -30,6 +31,7 @@ def per_column(
     """An option for each column, from a list, a dict, or one value for every column that it ``applies`` to."""
     if value is None or (len(names) == 1 and isinstance(value, str | float | int)):
         return [value] * len(names)
+    value = by_name(value, names)
     if isinstance(value, Mapping):
         chosen = {position_of(key, names, what): item for key, item in value.items()}
         return [chosen.get(j) for j in range(len(names))]
@@ -109,6 +111,7 @@ def _is_for_categories(kernel: Any) -> bool:
 def _categorical(
     raw: RawColumn, label: str, name: Any, bounds: Any, scale: Any, period: Any
 ) -> tuple[Column, AnyKernel]:
+    is_guessed = name is None and not raw.is_ordered
     name = name or ("li_racine_ordered" if raw.is_ordered else "aitchison_aitken")
     if name not in _CATEGORY_KERNELS:
         raise ValueError(
@@ -122,9 +125,10 @@ def _categorical(
     levels = raw.levels if raw.levels is not None else tuple(np.unique(raw.values[np.isfinite(raw.values)]).tolist())
     if len(levels) > MAX_CATEGORIES:
         raise ValueError(f"{label} has {len(levels):,} categories, over the limit of {MAX_CATEGORIES:,}")
-    if raw.levels is not None and len(levels) > 20 and sum(map(_is_number_in_text, levels)) > 0.8 * len(levels):
+    if is_guessed and len(levels) > 20 and sum(map(_is_quantity_in_text, levels)) > 0.8 * len(levels):
         raise ValueError(
-            f"{label} holds numbers as text (such as {levels[len(levels) // 2]!r}); convert them to numbers"
+            f"{label} holds dates or numbers as text (such as {levels[len(levels) // 2]!r}); convert them, "
+            "or name a kernel such as 'aitchison_aitken' if they are categories"
         )
     kernel = CategoryKernel(name, len(levels))
     if not is_whole_numbers:
@@ -150,8 +154,8 @@ def without_absent_categories(
     return sample.with_columns(values), replace(layout, columns=tuple(columns)), tuple(settled)
 
 
-def _is_number_in_text(level: Any) -> bool:
-    return isinstance(level, str) and level.strip().lstrip("+-").replace(".", "").replace(",", "").isdigit()
+def _is_quantity_in_text(level: Any) -> bool:
+    return isinstance(level, str) and re.fullmatch(r"\s*[-+.]?\d[-+.,:/\d\seETZ]*", level) is not None
 
 
 def _continuous(raw: RawColumn, label: str, bounds: Any, scale: Any, period: Any, unit: Any) -> Column:

@@ -12,7 +12,7 @@ from parzen._math.category_sum import combinations
 from parzen._math.edges import Edges
 from parzen._math.mixture import Component, Mixture
 from parzen._math.sample import Sample
-from parzen._math.slicing import of_columns
+from parzen._math.slicing import of_columns, rows_of
 
 _LEAST_GROUP = 50  # A smaller effective size shows too little of a group's shape to adapt to.
 _MOST_GROUPS = 64
@@ -38,7 +38,7 @@ def _by_category(bare: Mixture) -> list[Component]:
     groups = combinations(sample.columns[bare.discrete])
     is_left = np.ones(sample.rows, bool)
     for group in np.argsort(-np.bincount(groups, sample.weights), kind="stable")[:_MOST_GROUPS]:
-        rows = _rows(sample, groups == group)
+        rows = rows_of(sample, groups == group)
         numbers = rows.select(continuous)
         if rows.effective_size < _LEAST_GROUP or (numbers.low == numbers.high).any():
             continue
@@ -49,13 +49,8 @@ def _by_category(bare: Mixture) -> list[Component]:
             columns[continuous] = part.sample.columns
             parts.append(Component(part.sample.with_columns(columns), part.factor, rows.total / alone.mass))
     if is_left.any():
-        parts += Edges(replace(bare, components=(Component(_rows(sample, is_left)),)), "auto").mixture().components
+        parts += Edges(replace(bare, components=(Component(rows_of(sample, is_left)),)), "auto").mixture().components
     return parts
-
-
-def _rows(sample: Sample, is_chosen: np.ndarray) -> Sample:
-    weights = None if sample.weights is None else sample.weights[is_chosen]
-    return Sample.of(sample.columns[:, is_chosen], weights, sample.is_counts, sample.workers)
 
 
 def _merged(parts: list[Component]) -> tuple[Component, ...]:

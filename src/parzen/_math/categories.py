@@ -43,7 +43,7 @@ class CategoryKernel:
         return (self.levels - 1) / self.levels if self.name == "aitchison_aitken" else 1.0
 
     @property
-    def _heights(self) -> tuple[float, float]:
+    def heights(self) -> tuple[float, float]:
         """The weight of the same category, and that of others before the factor Lᵈ of an ordered kernel."""
         weight, others = self.smoothing, max(self.levels - 1, 1)
         if weight == 0 or (self.levels == 1 and not self.is_ordered):
@@ -61,7 +61,7 @@ class CategoryKernel:
 
     @cached_property
     def density(self) -> Profile:
-        same, other = self._heights
+        same, other = self.heights
         side = Piece(-math.inf, (other,), linear=self._decay)
         return Profile((side, Piece(-0.5, (same,)), side._replace(start=0.5)), (-0.5, 0.5), has_jumps=True)
 
@@ -70,7 +70,7 @@ class CategoryKernel:
         """For an ordered kernel, the chance of a step below u, where u is half-way between integers."""
         if not self._decay:
             return Profile((Piece(-math.inf), Piece(0.0, (1.0,))), (0.0,), has_jumps=True)
-        height, end = self._heights[1] * math.sqrt(self.smoothing) / (1 - self.smoothing), 40 / self._decay
+        height, end = self.heights[1] * math.sqrt(self.smoothing) / (1 - self.smoothing), 40 / self._decay
         right = fit_pieces(lambda u: 1 - height * np.exp(-self._decay * u), [0.0, end])
         pieces = (Piece(-math.inf, (height,), linear=self._decay), *right, Piece(end, (1.0,)))
         return Profile(pieces, (0.0,), stiffness=self._decay, has_jumps=True)
@@ -83,7 +83,7 @@ class CategoryKernel:
     def second_moment(self) -> float:
         """The variance of an ordered kernel's step."""
         weight = self.smoothing
-        return 2 * self._heights[1] * weight * (1 + weight) / (1 - weight) ** 3
+        return 2 * self.heights[1] * weight * (1 + weight) / (1 - weight) ** 3
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Random steps from a category; those of an unordered kernel count round the levels."""
@@ -91,4 +91,4 @@ class CategoryKernel:
             steps = rng.geometric(1 - self.smoothing, size) * rng.choice([-1, 1], size)
         else:
             steps = rng.integers(1, max(self.levels, 2), size)
-        return np.where(rng.random(size) < self._heights[0], 0.0, steps)
+        return np.where(rng.random(size) < self.heights[0], 0.0, steps)

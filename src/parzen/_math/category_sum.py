@@ -29,7 +29,7 @@ def combinations(codes: Floats) -> np.ndarray:
 
 
 class CategorySum(KernelSum):
-    """A ``KernelSum`` whose ``discrete`` columns hold codes, beside at least one continuous column."""
+    """A ``KernelSum`` whose ``discrete`` columns hold codes."""
 
     def __init__(self, sample: Sample, scales: Floats, rtol: float, discrete: list[int]) -> None:
         super().__init__(sample, scales, rtol)
@@ -72,6 +72,10 @@ class CategorySum(KernelSum):
         if count < _LEAST_QUERIES or count * self.sample.rows < _LEAST_TERMS:
             return evaluate(self, profiles, queries)
         groups = combinations(queries[self.discrete])
+        if not self.continuous:
+            distinct = np.empty((len(queries), groups.max() + 1))
+            distinct[:, groups] = queries
+            return evaluate(self, profiles, distinct)[groups]
         results, is_left = np.empty(count), np.ones(count, bool)
         sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
         stops = np.cumsum(sizes)

@@ -6,6 +6,7 @@ import numpy as np
 
 from parzen._math.categories import CategoryKernel
 from parzen._math.mixture import Component, Mixture
+from parzen._math.quantiles import quantiles
 from parzen._math.sample import Floats, Sample
 
 
@@ -13,6 +14,8 @@ def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
     """Pick points by weight and add kernel noise. Reject what leaves the box or is cancelled by negative components."""
     positive = mixture.positive_part()
     totals = np.array([part.coefficient * part.sample.total for part in positive.components])
+    if mixture.dimension == 1 and mixture.mass < totals.sum() / 100:  # Nearly everything would be rejected.
+        return quantiles(mixture, rng.random(size))[None]
     batches, missing = [np.empty((mixture.dimension, 0))], size
     while missing > 0:
         count = min(int(1.05 * missing * totals.sum() / mixture.mass) + 16, 1 << 22) if mixture.bounded else missing

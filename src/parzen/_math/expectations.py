@@ -12,6 +12,7 @@ from parzen._math.draws import draw
 from parzen._math.mixture import Mixture
 from parzen._math.quantiles import extent
 from parzen._math.sample import Floats
+from parzen._math.slicing import rows_of
 
 _NEGLIGIBLE = 1e-14
 _MAX_GRID = 1 << 22
@@ -27,19 +28,31 @@ def root_mean_square(values: Floats, shares: Floats) -> float:
 
 
 def mean_and_deviation(mixture: Mixture) -> tuple[float, float]:
-    """Of one column, in closed form where nothing is cut off."""
-    if mixture.bounded:
-        points, chances = quadrature(mixture)
-        centre = points[chances.argmax()]
-        mean = float(centre + chances @ (points - centre))
-        return mean, root_mean_square(points - mean, chances)
-    parts = mixture.components
-    shares = np.array([part.coefficient * part.sample.total / mixture.mass for part in parts])
-    means = np.array([part.sample.mean[0] for part in parts])
-    kernel_deviation = math.sqrt(mixture.kernels[0].second_moment)
-    spreads = [math.hypot(part.sample.std(0)[0], kernel_deviation * mixture.scales_of(part)[0]) for part in parts]
-    mean = float(means[0] + shares @ (means - means[0]))
-    return mean, root_mean_square(np.hypot(spreads, means - mean), shares)
+    """Of one column: in closed form for the kernels that no bound cuts, and by quadrature for the others."""
+    kernel, domain = mixture.kernels[0], mixture.domains[0]
+    groups, cut = [], []  # Each group's weight, mean and deviation.
+    for part in mixture.components:
+        scale, whole = mixture.scales_of(part)[0], part.sample
+        if mixture.bounded:
+            margin = 2 * kernel.density.reach(_NEGLIGIBLE) * scale
+            is_cut = (whole.columns[0] < domain.low + margin) | (whole.columns[0] > domain.high - margin)
+            if is_cut.any():
+                cut.append(replace(part, sample=rows_of(whole, is_cut)))
+                if is_cut.all():
+                    continue
+                whole = rows_of(whole, ~is_cut)
+        spread = math.hypot(whole.std(0)[0], math.sqrt(kernel.second_moment) * scale)
+        groups.append((part.coefficient * whole.total, whole.mean[0], spread))
+    if cut and (edge := replace(mixture, components=tuple(cut), known_mass=None)).mass > _NEGLIGIBLE * mixture.mass:
+        points, chances = quadrature(edge)
+        groups.append((edge.mass, *_pooled(chances, points, np.zeros(1))))
+    return _pooled(*np.array(groups).T)
+
+
+def _pooled(weights: Floats, means: Floats, deviations: Floats) -> tuple[float, float]:
+    shares, centre = weights / weights.sum(), means[weights.argmax()]
+    mean = float(centre + shares @ (means - centre))
+    return mean, root_mean_square(np.hypot(deviations, means - mean), shares)
 
 
 def quadrature(mixture: Mixture, breaks: tuple[float, ...] = ()) -> tuple[Floats, Floats]:
@@ -56,7 +69,7 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
         levels = _whole_numbers(mixture, negligible) if kernel.is_ordered else np.arange(float(kernel.levels))
         return levels, np.ones(len(levels))
     low, high = extent(mixture, 0, negligible)
-    edges = [np.array([low, high, *breaks])]
+    edges, origin = [np.array([low, high, *breaks])], min(max(low, 0.0), high)
     for part in mixture.components:
         scale, values = mixture.scales_of(part)[0], part.sample.columns[0]
         knots = np.array(kernel.density.knots) * scale
@@ -66,10 +79,10 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
         # Even steps within 32 deviations of the data, and doubling ones from there, for heavy-tailed kernels.
         deviation, reach = scale * math.sqrt(kernel.second_moment), kernel.density.reach(negligible) * scale
         run = min(reach, core := 32 * deviation)
-        stretches = _occupied((values - low) / run)
+        stretches = _occupied((values - origin) / run)
         finest = math.ceil(run / deviation * (2 if has_few_corners else 32))
         steps = max(min(finest, _MAX_PANELS // len(stretches)), math.ceil(run / deviation / 2))
-        edges.append(low + run * (stretches[:, None] + np.linspace(0, 1, steps + 1)).ravel())
+        edges.append(origin + run * (stretches[:, None] + np.linspace(0, 1, steps + 1)).ravel())
         if reach > core:
             far = np.geomspace(core, reach, 8 + int(8 * math.log2(reach / core)))
             edges += [part.sample.low[0] - far, part.sample.high[0] + far]
@@ -96,6 +109,7 @@ def _occupied(positions: Floats) -> Floats:
 def entropy(mixture: Mixture) -> float:
     """-∫ f ln f: by quadrature in one column, on a grid where a smooth density fits one, or else from seeded draws."""
     if mixture.dimension == 1:
+        mixture = _without_long_gaps(mixture)
         points, lengths = _nodes(mixture, _NEGLIGIBLE)
         density = mixture.pdf(points[None])
         return -float(lengths @ (density * np.log(np.maximum(density, 1e-300))))
@@ -125,6 +139,22 @@ def entropy(mixture: Mixture) -> float:
             grid = mixture.grid(axes).ravel()
             return -float(np.einsum("i,i", grid, np.log(np.maximum(grid, 1e-300))) / grid.sum())
     return -float(mixture.logpdf(draw(mixture, _ENTROPY_DRAWS, np.random.default_rng(0))).mean())
+
+
+def _without_long_gaps(mixture: Mixture) -> Mixture:
+    """One column with the same entropy, moved together if it lies where floats are too sparse for quadrature."""
+    scales = [mixture.scales_of(part)[0] for part in mixture.components]
+    if max(map(abs, extent(mixture, 0, 1e-3))) < 1e8 * min(scales) or mixture.discrete:
+        return mixture
+    domain, longest = mixture.domains[0], 4 * mixture.kernels[0].density.reach(_NEGLIGIBLE) * max(scales)
+    ends = [end for end in (domain.low, domain.high) if math.isfinite(end)]
+    old = np.unique(np.concatenate([ends, *(part.sample.columns[0] for part in mixture.components)]))
+    new = np.append(0, np.cumsum(np.minimum(np.diff(old), longest)))
+    low, high = (float(new[old.searchsorted(end)]) if end in ends else end for end in (domain.low, domain.high))
+    parts = (
+        replace(p, sample=p.sample.with_columns(new[old.searchsorted(p.sample.columns)])) for p in mixture.components
+    )
+    return replace(mixture, components=tuple(parts), domains=(replace(domain, low=low, high=high),))
 
 
 def moments_of_exponential(mixture: Mixture) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from parzen._math.categories import CategoryKernel
-from parzen._math.category_sum import CategorySum, combinations
+from parzen._math.category_sum import CategorySum
 from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
 from parzen._math.engine.kernel_sum import grid_points
@@ -96,7 +96,7 @@ class Mixture:
     @cached_property
     def sums(self) -> list[KernelSum]:
         """Each component's sums, to be asked at whitened points."""
-        if 0 < len(self.discrete) < self.dimension:
+        if self.discrete:
             return [CategorySum(p.sample, self.scales_of(p), self.tolerance, self.discrete) for p in self.components]
         if self.root is None:
             return [KernelSum(part.sample, self.scales_of(part), self.tolerance) for part in self.components]
@@ -201,10 +201,6 @@ class Mixture:
         return logs
 
     def _inside(self, evaluate: Callable[[Floats], Floats], points: Floats, otherwise: float) -> Floats:
-        if len(self.discrete) == self.dimension > 1 and points.shape[1] >= _MANY_POINTS:
-            _, firsts, groups = np.unique(combinations(points), return_index=True, return_inverse=True)
-            if len(firsts) < points.shape[1]:
-                return self._inside(evaluate, points[:, firsts], otherwise)[groups]
         outside = self.is_outside(points)
         if not outside.any():
             return evaluate(points)

@@ -70,10 +70,7 @@ def _solve(mixture: Mixture, targets: Floats, upper: bool, marks: Floats) -> Flo
     sign = -1.0 if upper else 1.0
 
     def rising(points: Floats) -> Floats:
-        if not mixture.discrete:
-            return sign * mixture.log_probability(points[None], upper)
-        distinct, index = np.unique(np.floor(points), return_inverse=True)
-        return sign * mixture.log_probability(distinct[None], upper)[index]
+        return sign * mixture.log_probability(points[None], upper)
 
     active = np.argsort(sign * targets)  # Sorted queries are quicker to answer.
     at_marks, targets = np.maximum.accumulate(rising(marks)), sign * targets[active]

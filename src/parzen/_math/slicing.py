@@ -69,6 +69,11 @@ def regression(root: Floats, kept: list[int], known: list[int]) -> tuple[Floats,
     return np.asarray(slopes, np.float64), joint[k:, k:] @ joint[k:, k:].T, joint[:k, :k]
 
 
+def rows_of(sample: Sample, is_chosen: np.ndarray) -> Sample:
+    weights = None if sample.weights is None else sample.weights[is_chosen]
+    return Sample.of(sample.columns[:, is_chosen], weights, sample.is_counts, sample.workers)
+
+
 def _reweighted(sample: Sample, factors: Floats) -> Sample | None:
     weights = factors if sample.weights is None else factors * sample.weights
     live = weights > 1e-300
