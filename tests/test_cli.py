@@ -147,7 +147,7 @@ def test_a_picture_has_a_chart_for_each_panel(tmp_path, columns, count):
     run("-", *columns, "--by", "g", "--bandwidth", 1, "-o", tmp_path / "p.svg", input=table)
     image = (tmp_path / "p.svg").read_text()
     assert image.count('id="axes_') == count
-    assert "_2 -->" in image
+    assert image.count("_2 -->") == 1
 
 
 def test_the_summary_shows_dates_and_times():
@@ -171,6 +171,18 @@ def test_a_written_curve_follows_an_outlier(tmp_path):
     run("-", "--bandwidth", 0.3, "-o", tmp_path / "c.csv", input="\n".join(map(str, values)))
     x, density = pl.read_csv(tmp_path / "c.csv").to_numpy().T
     assert np.trapezoid(density, x) == pytest.approx(1, abs=1e-4)
+
+
+def test_labels_that_differ_in_case_are_pointed_out():
+    found = summary("-", "x", "--by", "g", "--bandwidth", 1, input="x,g\n1,Paris\n2,PARIS\n3,Rome\n")
+    assert found["notes"] == ["g: 'PARIS' and 'Paris' are separate groups"]
+
+
+def test_long_work_is_named_on_standard_error(monkeypatch):
+    monkeypatch.setattr("parzen._cli.stages.QUIET_SECONDS", 0)
+    result = run(FAITHFUL, "eruptions", "--json")
+    assert "reading" in result.stderr
+    assert json.loads(result.stdout)["n"] == 272
 
 
 def test_dates_count_in_days(tmp_path):

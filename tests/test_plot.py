@@ -150,9 +150,12 @@ def test_panels_are_named_by_what_differs():
     assert axes[0, 0].get_ylim() == axes[0, 1].get_ylim()
 
 
-def test_contours_are_the_highest_density_regions(ax):
+@pytest.mark.parametrize("limits", [None, [(1.5, 2), (50, 55)], [(9, 10), None]])
+def test_contours_are_the_highest_density_regions(ax, limits):
     f = parzen.kde(FAITHFUL)
-    filled = next(shape for shape in f.plot(ax, masses=[0.5, 0.9]).collections if isinstance(shape, ContourSet))
+    filled = next(
+        shape for shape in f.plot(ax, masses=[0.5, 0.9], limits=limits).collections if isinstance(shape, ContourSet)
+    )
     assert filled.levels[:2] == pytest.approx([f.hdr(0.9).level, f.hdr(0.5).level], rel=0.03)
     assert (ax.get_xlabel(), ax.get_ylabel(), legend(ax)) == ("eruptions", "waiting", ["50%", "90%"])
 

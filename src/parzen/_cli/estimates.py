@@ -1,6 +1,7 @@
 """From a request and a table to fitted estimates."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import polars as pl
 
 import parzen
 from parzen._cli import values
-from parzen._cli.tables import Column, Table, complete_rows
+from parzen._cli.tables import Column, Table, complete_rows, fold
 from parzen._plot.axis import Axis
 from parzen._plot.charts import axes_of
 
@@ -154,6 +155,7 @@ def _fit_panel(columns: list[Column], helpers: dict[str, Column], domains: Domai
     groups = labels.unique().to_frame("label").sort(pl.first().cast(pl.Float64, strict=False), "label").to_series()
     if len(groups) > MAX_GROUPS:
         raise ValueError(f"--by {by!r} has {len(groups):,} different labels, and the limit is {MAX_GROUPS}")
+    notes += _near_labels(by, groups.to_list())
     parts = {}
     for label in groups:
         rows = labels == label
@@ -161,6 +163,14 @@ def _fit_panel(columns: list[Column], helpers: dict[str, Column], domains: Domai
     estimates = _each(parts, _fit)
     comparison = _compare(*estimates.values()) if len(parts) == len(estimates) == 2 else None
     return Panel(columns, by, estimates, dropped, notes, request.band_level, comparison)
+
+
+def _near_labels(by: str, labels: list[str]) -> list[str]:
+    """Point out labels that may be spellings of one: they stay apart, since a and A can also be two."""
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[fold(label).rstrip(".")].append(repr(label))
+    return [f"{by}: {' and '.join(alike)} are separate groups" for alike in spellings.values() if len(alike) > 1]
 
 
 def _compare(first: parzen.KDE, second: parzen.KDE) -> "parzen.Comparison | None":

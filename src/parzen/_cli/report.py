@@ -24,11 +24,11 @@ def as_text(panels: list[Panel], notes: list[str], at: Sequence[str], width: int
         for label, estimate in panel.estimates.items():
             lines = [] if label is None else [click.style(printable(f"{panel.by} = {label}"), bold=True)]
             lines += map(printable, estimate.summary().split("\n"))
-            for point in _points(panel, estimate, at):
+            for text, point in zip(at, _points(panel, estimate, at), strict=True):
                 results = ", ".join(f"{name} {point[name]:.6g}" for name in ("density", "cdf") if name in point)
                 if panel.level:
                     results += f"; {100 * panel.level:g}% interval {point['low']:.4g} to {point['high']:.4g}"
-                lines.append(printable(f"at {point['x']}: {results}"))
+                lines.append(printable(f"at {text}: {results}"))
             blocks.append("\n".join(lines))
         blocks.append(draw(panel, width))
         if (test := panel.comparison) is not None:

@@ -151,7 +151,10 @@ def _bulk(f: Any) -> Floats:
     share = min(max(1.5 / f.effective_size, 0.05), 0.25)  # More than one observation's mass.
     inner = f._quantiles(np.array([share, 1 - share]))
     fences = inner + (1 + 8 * share) * (inner[1] - inner[0]) * np.array([-1, 1])
-    levels = f.cdf(axis.values(fences)) + np.array([_TAIL, -_TAIL])
+    wider = fences + 0.25 * (fences[1] - fences[0]) * np.array([-1, 1])
+    at_fences, at_wider = np.reshape(f.cdf(axis.values(np.r_[fences, wider])), (2, 2))
+    is_all_near = np.abs(at_wider - [0, 1]) < _TAIL  # Then nothing is worth cutting off.
+    levels = np.where(is_all_near, at_wider, at_fences) + np.array([_TAIL, -_TAIL])
     ends = f._quantiles(levels)
     if axis.is_discrete:
         return ends

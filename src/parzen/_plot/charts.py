@@ -67,11 +67,16 @@ def picture(
     """The picture of labelled estimates that have the same columns, within ``limits`` or on the given axes."""
     dimension = _check(estimates, layout, extras)
     axes = axes or axes_of(estimates, limits)
+    unzoomed = axes_of(estimates) if limits is not None and dimension > 1 else None
 
     def chart(positions: list[int]) -> Chart:
         parts, shown = marginals(estimates, positions), [axes[j] for j in positions]
         if len(positions) == 2:
             surfaces = {label: surface(f, shown, extras) for label, f in parts.items()}
+            if unzoomed:  # Regions do not depend on the part in view.
+                for label, f in parts.items():
+                    regions = surface(f, [unzoomed[j] for j in positions], extras)
+                    surfaces[label] = replace(surfaces[label], masses=regions.masses, levels=regions.levels)
             return Chart(shown[0], shown[1], surfaces, legend_title=by)
         wanted = replace(extras, rug=False, normal=False) if dimension > 1 and shown[0].is_discrete else extras
         curves = {label: curve(f, shown[0], wanted) for label, f in parts.items()}

@@ -145,6 +145,7 @@ def _histogram(f: Any, axis: Axis, bins: bool | int) -> Curve:
     """The share of all the data in bins over the view. Automatic bins hold whole steps of rounded data."""
     sample, span = f._sample, axis.high - axis.low
     count = min(max(round(3 * sample.effective_size ** (1 / 3)), 8), 100) if bins is True else bins
+    _check_rows_were_saved(sample, "histogram=True")
     edges = np.linspace(axis.low, axis.high, count + 1)
     marks = np.unique(axis.positions(column_of(f), sample.glimpse[0]))
     if bins is True and len(marks) > 1 and span / count / 8 < (step := np.diff(marks).min()) < span / 4:
@@ -161,8 +162,14 @@ def _normal(f: Any, axis: Axis) -> Curve:
 
     if axis.column.domain.periodic:
         raise ValueError("normal=True has no meaning on a circle; leave it out, or fit without period")
+    _check_rows_were_saved(f._sample, "normal=True")
     fit, x = normal(axis.positions(column_of(f), f._sample.columns[0]), weights=f._sample.weights), axis.nodes(400)
     return Curve(x, fit.pdf(x) * axis.step)
+
+
+def _check_rows_were_saved(sample: Any, what: str) -> None:
+    if is_grainy(sample) and np.isinf(sample.grain).any():
+        require_rows(sample, what)
 
 
 def _observed(f: Any, axes: Sequence[Axis]) -> Floats:

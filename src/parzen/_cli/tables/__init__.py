@@ -7,6 +7,6 @@ candidates in `numbers` and `times`, and converts the cells with it.
 
 from parzen._cli.tables.files import open_table
 from parzen._cli.tables.source import Options
-from parzen._cli.tables.table import Column, Table, complete_rows
+from parzen._cli.tables.table import Column, Table, complete_rows, fold
 
-__all__ = ["Column", "Options", "Table", "complete_rows", "open_table"]
+__all__ = ["Column", "Options", "Table", "complete_rows", "fold", "open_table"]

@@ -77,7 +77,7 @@ def find_footer(head: Rows, tail: Rows, options: Options) -> tuple[int, list[str
     """Count the rows after the data, given the first and last data rows; also return what to tell the user."""
     firsts = [_first(row) for row in tail]
     end = len(tail)
-    while end and not firsts[end - 1]:
+    while end and firsts[end - 1] in ("", "```"):
         end -= 1
     if options.footer_rows is not None:
         return len(tail) - end + options.footer_rows, []

@@ -60,13 +60,13 @@ class Table:
         """Return the name of the column meant by a name, in any case and spacing, or by a position from 1."""
         if wanted in self._keys:
             return wanted
-        matches = [name for name in self.names if _fold(name) == _fold(wanted)]
+        matches = [name for name in self.names if fold(name) == fold(wanted)]
         if len(matches) == 1:
             return matches[0]
         if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
             return self.names[int(wanted) - 1]
-        folded = {_fold(name): name for name in self.names}
-        close = [*difflib.get_close_matches(_fold(wanted), folded), *(name for name in folded if _fold(wanted) in name)]
+        folded = {fold(name): name for name in self.names}
+        close = [*difflib.get_close_matches(fold(wanted), folded), *(name for name in folded if fold(wanted) in name)]
         near = matches or [folded[name] for name in dict.fromkeys(close)]
         listed = ", ".join(map(quote.repr, (near or self.names)[:20])) + ", ..." * (len(near or self.names) > 20)
         advice = f"the nearest: {listed}" if near else f"the columns: {listed}"
@@ -254,7 +254,8 @@ class Table:
             )
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
+    """A name without its differences of case, spacing and character width."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 

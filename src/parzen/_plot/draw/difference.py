@@ -67,7 +67,7 @@ def _map(ax: Any, test: Comparison, axes: list[Axis], points: Floats, style: Map
     nodes = points[0, :, 0], points[1, 0]
     x, y = (coordinates(axis, row) for axis, row in zip(axes, nodes, strict=True))
     difference = (test.difference * np.outer(axes[0].stretch(nodes[0]), axes[1].stretch(nodes[1]))).T
-    reach, ink = np.abs(difference).max() or 1.0, mpl.rcParams["text.color"]
+    reach, ink = np.abs(difference).max() or 1.0, "black"  # The colours are pale in any style.
     colours = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach, **style}
     if any(axis.is_discrete for axis in axes):
         shading = ax.pcolormesh(x, y, difference, **colours)

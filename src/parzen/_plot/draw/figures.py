@@ -74,7 +74,7 @@ def _draw(picture: Picture, places: np.ndarray, style: Mapping[str, Any]) -> Non
             _trim_shared(ax, i, picture)
         if not picture.is_corner or i % (picture.columns + 1) == 0:
             note_outside(ax, chart)
-        if not picture.is_corner and len(keys) == 1:
+        if not picture.is_corner and (len(keys) == 1 or list(key) != list(keys[-2])):
             _legend(ax, key, chart)
     if picture.is_corner and (first := picture.charts[0]):
         _legend(places[picture.columns - 1], keys[0] | keys[1], first, loc="upper right")

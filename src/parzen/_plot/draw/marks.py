@@ -110,13 +110,15 @@ def _curve(ax: Any, line: Any, curve: Curve, chart: Chart, pen: _Pen, index: int
         pen.shade(curve.x, 0, curve.y, ax.get_facecolor(), 0.85, **depth)
     if curve.histogram:
         bins = curve.histogram
-        key["histogram"] = pen.shade(bins.x, 0, bins.y, neutral, 0.13, step="post", **depth)
+        pen.shade(bins.x, 0, bins.y, neutral, 0.13, step="post", **depth)
+        key["histogram"] = _grey(0.13)
     elif not curve.band and chart.is_filled:
         step = "post" if curve.form == "steps" else None
         pen.shade(curve.x, 0, curve.y, color, 0.3 if chart.is_ridges else 0.15, step=step, **depth)
     if curve.band:
         band = curve.band
-        key[plain(f"{100 * band.level:g}% band")] = pen.shade(band.x, band.low, band.high, color, 0.25, **depth)
+        shading = pen.shade(band.x, band.low, band.high, color, 0.25, **depth)
+        key[plain(f"{100 * band.level:g}% band")] = shading if count == 1 else _grey(0.25)
     if curve.normal:
         (dashes,) = ax.plot([], [], color=neutral, linestyle="--", linewidth=0.8 * line.get_linewidth(), **depth)
         pen.trace(dashes, curve.normal)
@@ -126,6 +128,11 @@ def _curve(ax: Any, line: Any, curve: Curve, chart: Chart, pen: _Pen, index: int
         ticks = {"marker": 2, "markersize": 7, "markeredgewidth": 0.8, "linestyle": "none"}  # Marker 2 points up.
         ax.plot(*pen.place(curve.rug, 0 * curve.rug), color=color, alpha=alpha, **ticks, **depth)
     return key
+
+
+def _grey(alpha: float) -> Patch:
+    """A legend's sample of what each estimate has in its own colour."""
+    return Patch(facecolor=mpl.rcParams["text.color"], alpha=alpha, linewidth=0)
 
 
 def _bars(ax: Any, curve: Curve, color: Any, pen: _Pen, index: int, count: int) -> Key:
@@ -162,7 +169,7 @@ def _surface(ax: Any, line: Any, shape: Surface, axes: tuple[Axis, Axis], index:
         ink = mpl.rcParams["text.color"] if count == 1 else color
         dots = (coordinates(axis, values) for axis, values in zip(axes, shape.points, strict=True))
         ax.plot(*dots, ".", color=ink, markersize=3, markeredgewidth=0, alpha=0.6)
-    return key if count == 1 else {}
+    return key if count == 1 else {text: _grey(0.8 * patch.get_facecolor()[3]) for text, patch in key.items()}
 
 
 def _regions(ax: Any, x: Floats, y: Floats, shape: Surface, color: Any, darkest: float) -> Key:
@@ -171,7 +178,7 @@ def _regions(ax: Any, x: Floats, y: Floats, shape: Surface, color: Any, darkest:
     if not len(levels):
         return {}
     shades = [to_rgba(color, darkest * ((i + 1) / len(levels)) ** 1.3) for i in range(len(levels))]
-    ax.contourf(x, y, shape.density.T, [*levels, 2 * shape.density.max()], colors=shades)
+    ax.contourf(x, y, shape.density.T, [*levels, 2 * max(levels[-1], shape.density.max())], colors=shades)
     outlines = ax.contour(x, y, shape.density.T, levels, colors=[color], linewidths=0.6)
     ax.plot(*outlines.get_paths()[0].vertices.T, color=color, linestyle="none")  # Legends avoid lines, not contours.
     handles = {
