@@ -95,6 +95,7 @@ def accumulate(
             return part[:slots], spilled[:spills] + start
 
         step = max(_ROWS_PER_TASK, sample.rows * 32 * slots // _MEMORY, sample.rows // 64)
+        step = max(step, min(64 * slots, -(-sample.rows // 2)))  # Each task pays for its own copy of the cells.
         parts = run_ranges(add_range, sample.rows, step, sample.workers)
         moments = parts[0][0]
         for more, _ in parts[1:]:

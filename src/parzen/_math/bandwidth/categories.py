@@ -23,7 +23,7 @@ def log_table(kernel: CategoryKernel, span: int, weight: float, convolved: bool)
     The last entry stands for all longer distances. The slope is the imaginary part after a complex step.
     """
     w = complex(weight, _COMPLEX_STEP)
-    same, other = replace(kernel, smoothing=w)._heights  # type: ignore[arg-type]
+    same, other = replace(kernel, smoothing=w).heights  # type: ignore[arg-type]
     if kernel.is_ordered:
         distances = np.arange(min(span, _FARTHEST) + 1)
         at_zero = (same - other) * (distances == 0)

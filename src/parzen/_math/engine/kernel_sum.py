@@ -11,7 +11,7 @@ import numpy as np
 
 from parzen._math.compiler import SMALL_ROWS, compiler_is_warm, note_numpy_work
 from parzen._math.engine.grids import moment_grid, spread_grid
-from parzen._math.engine.plain import gaussian_by_products, plain_grid, plain_sums
+from parzen._math.engine.plain import GaussianProducts, plain_grid, plain_sums
 from parzen._math.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
@@ -174,7 +174,8 @@ class KernelSum:
             return None
         if is_small:
             with np.errstate(over="ignore"):
-                values = gaussian_by_products(sample, self.scales, self.tolerance, queries)
+                products = self._once("products", lambda: GaussianProducts(sample, self.scales, self.tolerance))
+                values = products.values(queries)
         else:
             from parzen._math.engine.lattice import gaussian_values
 

@@ -62,37 +62,46 @@ def plain_sums(
     return totals, shifts + log_constant
 
 
-def gaussian_by_products(sample: Sample, scales: Floats, tolerance: float, queries: Floats) -> Floats | None:
-    """Sums of ``exp(-|u|²/2)``, with one matrix product for the exponents. NaN where they underflow.
+class GaussianProducts:
+    """Sums of ``exp(-|u|²/2)``, with one matrix product for the exponents.
 
-    Expanding the square loses digits with the distance from the first row, so this is None for points far from it.
+    Expanding the square loses digits with the distance from the first row, so it serves only points near that.
     """
-    (dimension, rows), count = sample.columns.shape, queries.shape[1]
-    both = np.empty((dimension + 2, rows + count))
-    points = np.concatenate((sample.columns, queries), axis=1, out=both[:dimension])
-    points -= sample.columns[:, :1]
-    points /= scales[:, None]
-    squares = np.einsum("jn,jn->n", points, points)
-    largest = squares[squares.argmax()]
-    if not largest * (dimension + 2) < min(tolerance, 1e-9) * 2.0**49:
-        return None
-    squares *= -0.5
-    both[dimension:] = 1.0
-    both[-2, :rows], both[-1, rows:] = squares[:rows], squares[rows:]
-    data, asked = both[:, :rows], both[:, rows:].T
-    weights = both[-1, :rows] if sample.weights is None else sample.weights
-    totals = np.empty(count)
 
-    def sum_range(start: int, stop: int) -> None:
-        exponents = asked[start:stop] @ data
-        if largest > 350:  # Underflow is slow.
-            np.maximum(exponents, -700, out=exponents)
-        np.dot(np.exp(exponents, out=exponents), weights, out=totals[start:stop])
+    def __init__(self, sample: Sample, scales: Floats, tolerance: float) -> None:
+        self.sample, self.origin, self.scales = sample, sample.columns[:, :1], scales[:, None]
+        self.limit = min(tolerance, 1e-9) * 2.0**48 / (sample.dimension + 2)
+        self.data, self.largest = self._expanded(sample.columns, -2)
 
-    run_ranges(sum_range, count, _TERMS // rows, sample.workers)
-    if largest > 275 or sample.weights is not None:
-        totals[totals < _TINY * sample.total] = np.nan
-    return totals
+    def _expanded(self, points: Floats, row: int) -> tuple[Floats, float]:
+        """The points in scales, over a row of ones and the ``row`` of -|u|²/2; and the largest |u|²/2."""
+        expanded = np.empty((len(points) + 2, points.shape[1]))
+        scaled = np.subtract(points, self.origin, out=expanded[:-2])
+        scaled /= self.scales
+        halves = np.multiply(np.einsum("jn,jn->n", scaled, scaled), -0.5, out=expanded[row])
+        expanded[-3 - row] = 1.0
+        return expanded, -halves[halves.argmin()]
+
+    def values(self, queries: Floats) -> Floats | None:
+        """NaN where a sum underflows, and None if any point is too far out."""
+        sample, totals = self.sample, np.empty(queries.shape[1])
+        asked, largest = self._expanded(queries, -1)
+        if not (largest < self.limit and self.largest < self.limit):
+            return None
+        deepest = (math.sqrt(largest) + math.sqrt(self.largest)) ** 2
+        weights = self.data[-1] if sample.weights is None else sample.weights
+
+        def sum_range(start: int, stop: int) -> None:
+            exponents = asked[:, start:stop].T @ self.data
+            if deepest > 700:  # Underflow is slow.
+                np.maximum(exponents, -700, out=exponents)
+            np.dot(np.exp(exponents, out=exponents), weights, out=totals[start:stop])
+
+        # A deeper product is better left whole to BLAS, whose threads would only fight with ours.
+        run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers if sample.dimension <= 2 else 1)
+        if deepest > 550 or sample.weights is not None:
+            totals[totals < _TINY * sample.total] = np.nan
+        return totals
 
 
 def plain_grid(sample: Sample, scales: Floats, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
