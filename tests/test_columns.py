@@ -99,6 +99,17 @@ def test_a_full_matrix_matches_scipy(rng):
     assert twice(0.2) == approx(f.conditional({0: points[0, 0], 1: points[0, 1]})(0.2), rel=1e-6)
 
 
+def test_probabilities_with_many_bounded_columns(rng):
+    row, points = rng.random(30), 0.6 + rng.random((3, 30)) / 2
+    bounds = [(0, 1)] * 2 + [(-9, 9)] * 28
+    f = kde({j: [value] for j, value in enumerate(row)}, 0.3, bounds=bounds, boundary="reflect")
+    alone = [kde([value], 0.3, bounds=pair, boundary="reflect") for value, pair in zip(row, bounds, strict=True)]
+    for method in ("cdf", "sf"):
+        wanted = np.prod([getattr(g, method)(x) for g, x in zip(alone, points.T, strict=True)], axis=0)
+        assert_allclose(getattr(f, method)(points), wanted, rtol=1e-5)
+    assert np.isnan(f.cdf(np.full(30, np.nan)))
+
+
 def test_a_conditional_far_from_the_data_follows_the_nearest_row():
     assert kde([[0.0, 5.0], [1.0, 7.0]], 0.1).conditional({0: 100}).mean() == approx(7)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -27,6 +27,7 @@ AnyKernel = Kernel | CategoryKernel
 
 _CANCELLATION = 64  # The most by which negative components may magnify the relative error.
 _MANY_POINTS = 1024
+_MOST_EDGES = 3  # For inclusion and exclusion, whose work doubles with each.
 
 
 @dataclass(frozen=True)
@@ -225,20 +226,25 @@ class Mixture:
 
     def inside_shares(self, component: Component, columns: Sequence[int]) -> Floats:
         """For each point, the share of its kernel that lies within the bounds of these columns."""
-        shares = np.ones(component.sample.rows)
-        for j in set(columns) & set(self.bounded):
-            values, kernel, scale = component.sample.columns[j], self.kernels[j], self.scales_of(component)[j]
-            domain = self.domains[j]
-            near = np.flatnonzero(
-                np.minimum(values - domain.low, domain.high - values) < kernel.density.reach(1e-18) * scale + 1e-300
-            )
-            low, high = (
-                np.clip(end - values[near], -1e100 * scale, 1e100 * scale) for end in (domain.low, domain.high)
-            )
+        return self._shares_in(component, {j: self.domains[j] for j in self.bounded if j in columns})
+
+    def _shares_in(self, component: Component, box: Mapping[int, Domain]) -> Floats:
+        shares, scales = np.ones(component.sample.rows), self.scales_of(component)
+        for j, domain in box.items():
+            values, kernel, scale = component.sample.columns[j], self.kernels[j], scales[j]
+            reach, room = kernel.density.reach(1e-18) * scale, 1e100 * scale
+            near = np.flatnonzero((values <= domain.low + reach) | (values >= domain.high - reach))
+            low, high = (np.clip(end - values[near], -room, room) for end in (domain.low, domain.high))
             # By symmetry, take the difference in the lower tail, where it keeps its digits.
             low, high = np.where(low > 0, -high, low), np.where(low > 0, -low, high)
             shares[near] *= kernel.cumulative(high, scale) - kernel.cumulative(low, scale)
         return shares
+
+    def _weight_in(self, box: Mapping[int, Domain]) -> float:
+        shares = ((part, self._shares_in(part, box)) for part in self.components)
+        return sum(
+            p.coefficient * float(s.sum() if p.sample.weights is None else s @ p.sample.weights) for p, s in shares
+        )
 
     @cached_property
     def mass(self) -> float:
@@ -250,10 +256,7 @@ class Mixture:
         if self.dimension == 1:
             corner = np.array([[self.domains[0].high]])
             return float(np.exp(self._log_box_weight(corner, upper=False))[0])
-        shares = ((part, self.inside_shares(part, self.bounded)) for part in self.components)
-        return sum(
-            p.coefficient * float(s.sum() if p.sample.weights is None else s @ p.sample.weights) for p, s in shares
-        )
+        return self._weight_in({j: self.domains[j] for j in self.bounded})
 
     def log_probability(self, points: Floats, upper: bool) -> Floats:
         """The log of the chance that every column is at most (or, if ``upper``, above) its entry of each point."""
@@ -263,13 +266,19 @@ class Mixture:
             return np.minimum(log_orthant_weight(self, points, upper) - math.log(self.mass), 0)
         points = points.copy()
         points[self.discrete] = np.floor(points[self.discrete]) + 0.5
-        starts, ends = np.array([(domain.low, domain.high) for domain in self.domains]).T[
-            :: -1 if upper else 1, :, None
-        ]
+        lows, highs = np.array([(domain.low, domain.high) for domain in self.domains]).T[:, :, None]
+        starts, ends = (highs, lows) if upper else (lows, highs)
         sign = -1 if upper else 1
         is_empty, is_all = (sign * points <= sign * starts).any(axis=0), (sign * points >= sign * ends).all(axis=0)
-        clipped = np.clip(points, np.minimum(starts, ends), np.maximum(starts, ends))
-        logs = np.minimum(self._log_box_weight(clipped, upper) - math.log(self.mass), 0)
+        clipped = np.clip(points, lows, highs)
+        if np.isfinite(starts).sum() > _MOST_EDGES:
+            sides = np.broadcast_arrays(*((clipped, highs) if upper else (lows, clipped)))
+            boxes = (dict(enumerate(map(Domain, low, high))) for low, high in zip(sides[0].T, sides[1].T, strict=True))
+            with np.errstate(divide="ignore"):
+                logs = np.log(np.maximum([self._weight_in(box) for box in boxes], 0))
+        else:
+            logs = self._log_box_weight(clipped, upper)
+        logs = np.minimum(logs - math.log(self.mass), 0)
         return np.where(np.isnan(points).any(axis=0), np.nan, np.where(is_empty, -np.inf, np.where(is_all, 0.0, logs)))
 
     def _log_box_weight(self, points: Floats, upper: bool) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from parzen._math.mixture import Component, Mixture
 from parzen._math.sample import Floats, Sample
+from parzen._math.sketch.condensed import Condensed
 
 
 def marginal(mixture: Mixture, kept: list[int]) -> Mixture:
@@ -77,6 +78,8 @@ def rows_of(sample: Sample, is_chosen: np.ndarray) -> Sample:
 def _reweighted(sample: Sample, factors: Floats) -> Sample | None:
     weights = factors if sample.weights is None else factors * sample.weights
     live = weights > 1e-300
+    if isinstance(sample, Condensed) and live.any():
+        return sample.reweighted(factors, live)
     return Sample.of(sample.columns[:, live], weights[live], workers=sample.workers) if live.any() else None
 
 
