@@ -41,7 +41,7 @@ def error(f: KDE, x: Any) -> AsymptoticError:
     root = (
         np.diag(mixture.scales * np.sqrt([k.second_moment for k in kernels])) if mixture.root is None else mixture.root
     )
-    spread, pilot = _variance_per_density(kernels, root, f.effective_size), _pilot(f)
+    spread, pilot = _variance_per_density(kernels, root, f.effective_size), _pilot(f, x is None)
     if x is None:
         if f.dimension == 1:
             points, chances = quadrature(pilot)
@@ -70,15 +70,16 @@ def _variance_per_density(kernels: list[Kernel], root: Floats, n: float) -> floa
     return math.prod(kernel.unit_roughness / width for kernel, width in zip(kernels, root.diagonal(), strict=True)) / n
 
 
-def _pilot(f: KDE) -> Mixture:
+def _pilot(f: KDE, is_integrated: bool) -> Mixture:
     """A Gaussian estimate with the wider bandwidth that curvature needs, whatever bandwidth ``f`` has.
 
-    For a normal density, it is the bandwidth at which the noise in the squared curvature makes up for the smoothing.
+    For a normal density, it gives the curvature its least error or, for an integral of its square, the least bias.
     """
     mixture, q, n = f._mixture, f.dimension, f.effective_size
     kernels, is_full = (kernel_named("gaussian"),) * q, mixture.root is not None
     chosen = select(f._sample, "auto", kernels, is_full, f._layout.labels, mixture.domains).bandwidth
-    factor = (2 / ((q + 4) * n)) ** (1 / (q + 6)) / (4 / ((q + 2) * n)) ** (1 / (q + 4))
+    wider = (2 / ((q + 4) * n)) ** (1 / (q + 6)) if is_integrated else (4 / ((q + 6) * n)) ** (1 / (q + 8))
+    factor = wider / (4 / ((q + 2) * n)) ** (1 / (q + 4))
     scales = factor * (np.sqrt(chosen.diagonal()) if is_full else chosen)
     root = factor * np.linalg.cholesky(chosen) if is_full else None
     bare = replace(

@@ -55,9 +55,9 @@ def compare(
 ) -> Comparison:
     """Test whether two independent samples have the same density, and show where they differ.
 
-    The statistic is the integrated squared difference of their Gaussian estimates, standardised, at whichever of three
-    bandwidths makes it largest. Its p-value comes from permutations, or from a wild bootstrap if the samples have
-    weights or are both large.
+    It looks at the integrated squared difference of their Gaussian estimates and at their largest standardised
+    difference, each at three bandwidths, and takes whichever stands out most. The p-value allows for that choice. It
+    comes from permutations, or from a wild bootstrap if the samples have weights or are both large.
 
     Parameters
     ----------
@@ -121,9 +121,8 @@ def compare(
         x, shape = layout.decode(points), points.shape[1:]
     difference, low, high = (shaped(row, shape) for row in _difference(surveys, points, level, rng))
     bandwidth = float(smoothing.bandwidth[0]) if pooled.dimension == 1 else smoothing.bandwidth
-    return Comparison(
-        statistic, pvalue, x, difference, low, high, level, bandwidth, tuple(c.name for c in layout.columns)
-    )
+    names = tuple(column.name for column in layout.columns)
+    return Comparison(statistic, pvalue, x, difference, low, high, level, bandwidth, names, layout, points)
 
 
 def _pair(value: Any, what: str) -> tuple[Any, Any]:

@@ -39,32 +39,32 @@ def modes(f: KDE, level: float, rng: np.random.Generator) -> Modes:
             "holds categories; take a marginal or a conditional"
         )
     peaks = Relief(f._mixture, logged_columns(f)).peaks()
-    pvalues = _peak_pvalues(Survey.of(f, 1), peaks, level, rng)
+    pvalues = _peak_pvalues(f, peaks, level, rng)
     return Modes(f._layout.decode(peaks.points), f._pdf(peaks.points), pvalues, pvalues <= 1 - level)
 
 
-def _peak_pvalues(survey: Survey, peaks: Peaks, level: float, rng: np.random.Generator) -> Floats:
+def _peak_pvalues(f: KDE, peaks: Peaks, level: float, rng: np.random.Generator) -> Floats:
     """Compare each peak's rise above its pass, in standard errors, with the whole range of the noise."""
-    evidence, count = survey.evidence, peaks.points.shape[1]
+    count = peaks.points.shape[1]
     pvalues = np.zeros(count)
     is_tested = np.arange(count) >= np.isnan(peaks.passes[0, 0])  # Every density that falls to zero has one mode.
     if not is_tested.any():
         return pvalues
-    points = np.hstack([peaks.points, peaks.passes])
+    survey, points = Survey.of(f, 1), np.hstack([peaks.points, peaks.passes])
+    evidence = survey.evidence
     is_live, live = survey.locate(points)
     estimate, variance, _ = evidence.read(live, is_centred=False)
     heights, errors = np.nan_to_num(survey.densities(np.array([estimate, np.sqrt(variance)]), points, is_live))
     rises = 2 * (heights[:count] - heights[count:]) / np.maximum(errors[:count] + errors[count:], 1e-300)
 
     # Where hardly any observations lie, the noise is far from normal, and cannot reach a critical value.
-    nodes = process.thinned(evidence, survey.locate(peaks.nodes)[1])
-    estimate, variance, _ = evidence.read(nodes, is_centred=False)
-    counts = estimate**2 / np.maximum(variance, 1e-300)
-    nodes = np.hstack([nodes[:, counts >= 5], live[:, :count]])
-    draws = process.draw_count(level, len(nodes))
-    pvalues[is_tested] = process.range_pvalues(
-        process.sampling_noise(evidence, nodes), nodes.shape[1], rises, draws, rng
-    )[is_tested]
+    is_usable, nodes = survey.locate(peaks.nodes)
+    per_count = survey.densities(np.ones((1, nodes.shape[1])), peaks.nodes, is_usable)[0] / f.effective_size
+    roughness = math.prod(s.integrals(x)[0] for s, x in zip(evidence.smoothers, nodes, strict=True))
+    is_dense = np.exp(peaks.heights[is_usable]) >= 5 * roughness * per_count[is_usable]
+    nodes = process.thinned(evidence, np.hstack([nodes[:, is_dense], live[:, :count]]))
+    noise, draws = process.sampling_noise(evidence, nodes), process.draw_count(level, len(nodes))
+    pvalues[is_tested] = process.range_pvalues(noise, nodes.shape[1], rises[is_tested], draws, rng)
     return pvalues
 
 
@@ -100,7 +100,7 @@ def derivative(f: KDE, x: Any, order: Any) -> Any:
 
 
 def _check_orders(f: KDE, orders: list[Any], given: Any) -> None:
-    if not all(isinstance(order, numbers.Integral) and order >= 0 for order in orders) or sum(orders) > MAX_ORDER:
+    if not all(isinstance(order, numbers.Integral) and int(order) >= 0 for order in orders) or sum(orders) > MAX_ORDER:
         raise ValueError(f"order={given!r} must be a whole number from 0 to {MAX_ORDER}, or one for each column")
     for kernel, order, label in zip(f._mixture.kernels, orders, f._layout.labels, strict=True):
         if order and isinstance(kernel, CategoryKernel):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from parzen._estimate.inference.arguments import positive
+from parzen._estimate.layout import Layout
 from parzen._math.sample import Floats
 
 if TYPE_CHECKING:
@@ -152,7 +153,8 @@ class Comparison:
     Attributes
     ----------
     statistic : float
-        How far the integrated squared difference lies above what equal densities give, in units of its spread.
+        The largest of six measures of the difference, each scaled so that equal densities give a median of 0 and
+        a 95th percentile of 1.
     pvalue : float
         The chance of so large a statistic if the densities are equal. It is at least 1/(draws + 1).
     x : array, tuple of arrays or table
@@ -178,6 +180,14 @@ class Comparison:
     level: float
     bandwidth: Any
     names: tuple[Any, ...]
+    _layout: Layout = field(repr=False)
+    _points: Floats = field(repr=False)  # x, on the working scale.
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw the difference and where its band leaves out zero, in one or two columns, and return the axes."""
+        from parzen._plot.draw.difference import draw_difference
+
+        return draw_difference(self, ax, style)
 
     @property
     def significant(self) -> Any:

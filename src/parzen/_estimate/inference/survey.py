@@ -55,7 +55,7 @@ def smoothers_of(mixture: Mixture, degree: int, pilot: float = 1.0) -> tuple[Smo
 def _evidence(f: KDE, degree: int, pilot: float) -> Evidence:
     smoothers = smoothers_of(f._mixture, degree, pilot)
     if f._source is None:
-        return Evidence(f._sample, f._sample.squared_weights(), smoothers, f.rtol)
+        return Evidence.of(f._sample, smoothers, f._mixture.rtol)
     whole, kept, given = f._source
     evidence, known, values = _evidence(whole, degree, pilot), list(given), np.array(list(given.values()))
     if given and (root := whole._mixture.root) is not None:

@@ -36,7 +36,7 @@ def joint_cells(axes: Sequence[tuple[np.ndarray, int]]) -> tuple[np.ndarray, int
     return labels, count
 
 
-def cells(points: Floats, widths: Sequence[float] | Floats) -> tuple[np.ndarray, int]:
+def cells(points: np.ndarray, widths: Sequence[float] | Floats) -> tuple[np.ndarray, int]:
     return joint_cells([axis_cells(values, width) for values, width in zip(points, widths, strict=True)])
 
 

@@ -30,7 +30,7 @@ class Clusters:
         return (np.ones(sample.rows) if sample.weights is None else sample.weights) / sample.total
 
     @cached_property
-    def _shares(self) -> Floats:
+    def _shares(self) -> np.ndarray:
         return np.bincount(self.labels, self._weights)
 
     def read(self, points: Floats) -> Reading:
@@ -38,7 +38,7 @@ class Clusters:
         estimate, alone, step = self.evidence.read(points)
         variance = np.array([residuals @ residuals for residuals in self._residuals(points, estimate)])
         # Where observations are too few to show how alike a cluster's are, a whole cluster counts as one.
-        whole = step * max(1, self._shares @ self._shares * self.evidence.sample.effective_size)
+        whole = step * max(1.0, float(self._shares @ self._shares) * self.evidence.sample.effective_size)
         return Reading(estimate, variance, step * (variance + whole**2) / (alone + whole * step))
 
     def _residuals(self, points: Floats, estimate: Floats) -> Iterator[Floats]:

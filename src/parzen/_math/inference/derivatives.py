@@ -55,7 +55,7 @@ class Derivatives:
         return self._sums[orders]
 
 
-def _times(operator: Operator, slopes: Floats, shift: float) -> Operator:
+def _times(operator: Operator, slopes: np.ndarray, shift: float) -> Operator:
     """An operator followed by ``shift + Σ slopesⱼ ∂ⱼ``."""
     result: dict[tuple[int, ...], float] = Counter()  # type: ignore[assignment]
     for orders, coefficient in operator.items():

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from parzen._math.engine import KernelSum
+from parzen._math.inference.plane import Plane
 from parzen._math.inference.smoothers import Smoother
 from parzen._math.sample import Floats, Sample
 
@@ -32,6 +33,7 @@ class Evidence:
     ----------
     sample, squared : the observations weighted by w, and by w²
     opposed : observations whose weight is negative, as a bias-corrected condition makes some
+    skew : Σw³ Σw / (Σw²)², by which uneven weights make an estimate more skewed than its variance suggests
     """
 
     sample: Sample
@@ -39,7 +41,15 @@ class Evidence:
     smoothers: tuple[Smoother, ...]
     rtol: float
     opposed: Sample | None = None
+    skew: float = 1.0
     _engines: dict[object, KernelSum] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, sample: Sample, smoothers: tuple[Smoother, ...], rtol: float) -> Evidence:
+        squared, skew = sample.squared_weights(), 1.0
+        if squared is not sample and squared.weights is not None and sample.weights is not None:
+            skew = float(squared.weights @ (squared.weights / sample.weights)) * sample.total / squared.total**2
+        return cls(sample, squared, smoothers, rtol, skew=skew)
 
     @cached_property
     def total(self) -> float:
@@ -51,24 +61,22 @@ class Evidence:
         They lack the factor 1/scale of each column, whose square could overflow. A difference between two points has
         no use for the centring.
         """
-        first, second = self._signed_sums(points, 1, -1), self._sums(self.squared, points, 2)
-        estimate, variance = first / self.total, second
-        is_even = self.squared is self.sample and self.opposed is None
+        sample, squared, opposed = self.sample, self.squared, self.opposed
+        wanted = dict.fromkeys((part, power) for part in (sample, squared, opposed) if part for power in (1, 2))
+        plane = Plane.around(squared, self.smoothers, points, self.rtol)
+        sums = plane.sums(list(wanted)) if plane else {key: self._sums(*key, points) for key in wanted}
+        estimate = (sums[sample, 1] - (sums[opposed, 1] if opposed else 0)) / self.total
+        variance = sums[squared, 2]
         if is_centred:
-            crossed = first if is_even else self._sums(self.squared, points, 1)
-            variance = second - estimate * (2 * crossed - estimate * self.squared.total)
+            variance = variance - estimate * (2 * sums[squared, 1] - estimate * squared.total)
         square, cube = np.prod([s.integrals(x) for s, x in zip(self.smoothers, points, strict=True)], axis=0)
-        height, weight = cube / square, self.squared.total / self.total
-        if not is_even:  # The typical weight near each point, as if one observation of the usual weight were there too.
-            prior = weight * height**2
-            weight = (second + weight * prior) / (self._signed_sums(points, 2, 1) + prior)
-        return Reading(estimate, np.maximum(variance, 0) / self.total**2, height * weight / self.total)
+        # The typical weight near each point, as if one observation of the usual weight were there too.
+        height, usual = cube / square, squared.total / self.total
+        prior = usual * height**2
+        weight = (sums[squared, 2] + usual * prior) / (sums[sample, 2] + (sums[opposed, 2] if opposed else 0) + prior)
+        return Reading(estimate, np.maximum(variance, 0) / self.total**2, height * weight * self.skew / self.total)
 
-    def _signed_sums(self, points: Floats, power: int, sign: int) -> Floats:
-        sums = self._sums(self.sample, points, power)
-        return sums if self.opposed is None else sums + sign * self._sums(self.opposed, points, power)
-
-    def _sums(self, sample: Sample, points: Floats, power: int) -> Floats:
+    def _sums(self, sample: Sample, power: int, points: Floats) -> Floats:
         """``Σ w M^power`` at each point."""
         is_near = np.array([s.is_near_bound(x) for s, x in zip(self.smoothers, points, strict=True)])
         reach = np.array([smoother.reach for smoother in self.smoothers])
@@ -101,7 +109,7 @@ class Evidence:
         """The same rows in other coordinates."""
         moved = {s: s.with_columns(move(s.columns)) for s in {self.sample, self.squared, self.opposed} if s}
         opposed = moved[self.opposed] if self.opposed else None
-        return Evidence(moved[self.sample], moved[self.squared], tuple(smoothers), self.rtol, opposed)
+        return Evidence(moved[self.sample], moved[self.squared], tuple(smoothers), self.rtol, opposed, self.skew)
 
     def select(self, kept: list[int]) -> Evidence:
         sample = self.sample.select(kept)
@@ -135,4 +143,4 @@ class Evidence:
                 "too few observations lie at the given values to say how sure the conditional density is; "
                 "condition on values within the data, or on fewer columns"
             )
-        return Evidence(sample, squared, self.smoothers, self.rtol, positive(columns, -weights))
+        return replace(self, sample=sample, squared=squared, opposed=positive(columns, -weights))

@@ -26,11 +26,14 @@ def count_limits(reading: Reading, critical: float) -> tuple[Floats, Floats]:
     They are the normal limits where the count is large, and stay above zero where no observation is near.
     """
     estimate, variance, step = reading
-    count = variance / step**2
+    count, size = variance / step**2, np.maximum(estimate, 0)
     low = estimate + step * (_gamma_quantile(count + 0.5, -critical) - count)
-    high = np.maximum(estimate, 0) + step * (_gamma_quantile(count + 0.5, critical) - count)
-    floor = step * _gamma_quantile(np.ones(1), critical)
-    return np.clip(low, 0, np.maximum(estimate, 0)), np.maximum(high, floor)
+    high = size + step * (_gamma_quantile(count + 0.5, critical) - count)
+    # The shift must not let one or two observations rule out a small density.
+    seen = np.clip(size**2 / np.maximum(variance, 1e-300), 1, 1e300)
+    unshifted = size * _gamma_quantile(seen + 0.5 - 0.5 / seen, -critical) / seen
+    floor = step * _gamma_quantile(np.array([0.75]), critical)  # At 95%, the rule of three.
+    return np.clip(low, 0, np.minimum(unshifted, size)), np.maximum(high, floor)
 
 
 def _gamma_quantile(shape: Floats, z: float) -> Floats:

@@ -27,7 +27,7 @@ Noise = Callable[[int, np.random.Generator], np.ndarray]
 
 def draw_count(level: float, dimension: int) -> int:
     """Enough draws to put 100 beyond the critical value, or 25 where each draw is a surface."""
-    return math.ceil((100 if dimension == 1 else 25) / min(1 - level, 0.05) - 1e-6)
+    return math.ceil((100 if dimension == 1 else 25) / min(max(1 - level, 0.001), 0.05) - 1e-6)
 
 
 def band_critical(noise: Noise | None, points: int, level: float, draws: int, rng: np.random.Generator) -> float:
@@ -75,6 +75,16 @@ def _single(values: Floats) -> np.ndarray:
 def sampling_noise(evidence: Evidence, points: Floats) -> Noise | None:
     """The noise of independent observations; None where drawing it would take too long."""
     smoothers, rows, weights = evidence.smoothers, evidence.squared.columns, evidence.squared.weights
+    is_near = np.ones(rows.shape[1], bool)
+    for s, values, x, low, high in zip(
+        smoothers, rows, points, evidence.squared.low, evidence.squared.high, strict=True
+    ):
+        if not s.domain.periodic and max(x.min() - low, high - x.max()) > 8 * s.reach:
+            is_near &= (values >= x.min() - s.reach) & (values <= x.max() + s.reach)
+    if not is_near.any():
+        return None
+    if not is_near.all():
+        rows, weights = rows[:, is_near], None if weights is None else weights[is_near]
     row_axes = [binning.axis_cells(v, s.deviation * _CELL) for v, s in zip(rows, smoothers, strict=True)]
     point_axes = [binning.axis_cells(x, width) for x, width in zip(points, _spacings(evidence), strict=True)]
     (labels, sources), (groups, targets) = binning.joint_cells(row_axes), binning.joint_cells(point_axes)
@@ -89,8 +99,8 @@ def sampling_noise(evidence: Evidence, points: Floats) -> Noise | None:
     # The kernel is a product, so a lattice of cells is smoothed one axis at a time.
     occupied = np.ravel_multi_index([index[binning.members(labels, sources)] for index, _ in row_axes], sizes)
     wanted = np.ravel_multi_index([index[binning.members(groups, targets)] for index, _ in point_axes], counts)
-    squares = np.bincount(labels, weights, sources)
-    roots = _single(np.sqrt(squares / squares.max()))[:, None]
+    totals = np.bincount(labels, weights, sources)
+    roots = _single(np.sqrt(totals / totals.max()))[:, None]
     matrices = [
         _single(s.matrix(x[binning.members(*point_axis)], binning.centroids(v[None], weights, *row_axis)[0][0]))
         for s, x, v, point_axis, row_axis in zip(smoothers, points, rows, point_axes, row_axes, strict=True)

@@ -22,7 +22,7 @@ def level_from_draws(relief: Relief, mass: float) -> tuple[float, float]:
 def level_of_categories(chances: Floats, mass: float) -> tuple[float, float]:
     """The largest chance such that those at least as large add up to ``mass``, and their sum."""
     ordered = np.sort(chances)[::-1]
-    level = ordered[min(np.cumsum(ordered).searchsorted(mass * (1 - 1e-12)), len(ordered) - 1)]
+    level = ordered[np.cumsum(ordered[:-1]).searchsorted(mass * (1 - 1e-12))]
     return float(level), float(chances[chances >= level * (1 - 1e-12)].sum())
 
 
@@ -33,7 +33,8 @@ def intervals(relief: Relief, mass: float) -> tuple[float, float, Floats]:
     def region(level: float, rounds: int) -> tuple[float, Floats]:
         is_in = np.r_[False, heights >= level, False]
         changes = np.flatnonzero(is_in[1:] != is_in[:-1]).reshape(-1, 2)
-        inner, outer = (changes - [0, 1]).ravel(), np.clip(changes - [1, 0], 0, len(nodes) - 1).ravel()
+        steps = np.eye(2, dtype=np.intp)
+        inner, outer = (changes - steps[1]).ravel(), np.clip(changes - steps[0], 0, len(nodes) - 1).ravel()
         ends = _crossings(relief, level, nodes[inner], nodes[outer], rounds)
         below = np.exp(relief.mixture.log_probability(ends[None], False))
         return float((below[1::2] - below[::2]).sum()), ends.reshape(-1, 2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from parzen._math.inference import binning
 from parzen._math.mixture import Mixture
 from parzen._math.quantiles import extent
-from parzen._math.sample import Floats
+from parzen._math.sample import Floats, Sample
 
 _NODES_PER_BANDWIDTH = 8
 _PROBE = 0.02  # The step of finite differences, in bandwidths.
@@ -25,11 +25,13 @@ class Peaks(NamedTuple):
     """Peaks from the highest down, each with the highest pass that leads to a higher one.
 
     Where none does, the pass is NaN if the density falls to zero somewhere, and otherwise its lowest point.
+    ``nodes`` cover the data, and have the log densities ``heights``.
     """
 
     points: Floats
     passes: Floats
     nodes: Floats
+    heights: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,7 @@ class Relief:
         nodes, first = np.unique(np.r_[nodes, tops[0]], return_index=True)
         return nodes, np.r_[heights, top_heights][first]
 
-    def _climb(self, points: Floats, radius: float) -> tuple[Floats, Floats]:
+    def _climb(self, points: Floats, radius: float, most_steps: int = 200) -> tuple[Floats, Floats]:
         """Newton's method uphill from all the points at once, in steps of at most ``radius`` bandwidths."""
         q = len(points)
         unit, pairs = np.eye(q), list(itertools.combinations(range(q), 2))
@@ -104,7 +106,7 @@ class Relief:
         ends = np.array([(-np.inf, np.inf) if d.periodic else (d.low, d.high) for d in self.mixture.domains])
         low, high, margin = ends[:, :1], ends[:, 1:], self._deviations[:, None] * _PROBE
         points, heights, active = points.copy(), self.heights(points), np.arange(points.shape[1])
-        for _ in range(200):
+        for _ in range(most_steps):
             here = points[:, active]
             probes = np.clip(here, low + margin, high - margin)[:, :, None] + stencil[:, None]
             around = self.heights(probes.reshape(q, -1)).reshape(len(active), -1)
@@ -132,6 +134,18 @@ class Relief:
                 break
         return points, heights
 
+    def _coarse(self) -> Relief:
+        """Nearly the same density from fewer points, if there are many."""
+        parts = []
+        for part in self.mixture.components:
+            if (sample := part.sample).rows > _MAX_NODES:
+                steps = np.linalg.solve(self._basis, sample.columns - sample.low[:, None])
+                labels, count = binning.cells(steps, [1 / 3] * sample.dimension)
+                centres, weights = binning.centroids(sample.columns, sample.weights, labels, count)
+                part = replace(part, sample=Sample.of(centres, weights, workers=sample.workers))
+            parts.append(part)
+        return replace(self, mixture=replace(self.mixture, components=tuple(parts), known_mass=self.mixture.mass))
+
     def peaks(self) -> Peaks:
         if self.mixture.dimension > 1:
             nodes, heights, candidates, edges = self._network()
@@ -148,10 +162,11 @@ class Relief:
         order = order[np.argsort(-heights[candidates[order]], kind="stable")]
         is_closed = all(math.isfinite(domain.high - domain.low) for domain in self.mixture.domains)
         ground = nodes[:, [heights.argmin()]] if is_closed else np.nan
-        return Peaks(nodes[:, candidates[order]], np.where(passes[order] < 0, ground, nodes[:, passes[order]]), nodes)
+        lowest = np.where(passes[order] < 0, ground, nodes[:, passes[order]])
+        return Peaks(nodes[:, candidates[order]], lowest, nodes, heights)
 
     def _network(self) -> tuple[Floats, Floats, np.ndarray, np.ndarray]:
-        """Nodes, their heights, which of them are summits, and edges as rows of two ends and the lowest node between."""
+        """Nodes, their heights, which are summits, and edges as rows of two ends and the lowest node between."""
         from scipy.spatial import KDTree
 
         mixture = self.mixture
@@ -176,7 +191,8 @@ class Relief:
 
         heights = self.heights(nodes)
         starts = are_highest(nodes, heights, 1.0)
-        tops, top_heights = self._climb(nodes[:, starts[np.argsort(-heights[starts])[:_MAX_CLIMBS]]], 0.5)
+        tops, top_heights = self._coarse()._climb(nodes[:, starts[np.argsort(-heights[starts])[:_MAX_CLIMBS]]], 0.5)
+        tops, top_heights = self._climb(tops[:, are_highest(tops, top_heights, 0.25)], 0.25, 4)
         distinct = are_highest(tops, top_heights, 0.25)
         nodes, heights, count = (
             np.hstack([tops[:, distinct], nodes]),

@@ -46,7 +46,8 @@ def product(density: Profile, ratios: tuple[float, ...], polynomial: tuple[float
             series = np.convolve(series, _composed(piece.coefficients, offset, slope))
             quadratic, linear = quadratic + piece.quadratic * speed**2, linear + piece.linear * speed
         pieces.append(Piece(start, tuple(series.tolist()), anchor, stretch, round(quadratic, 14), linear))
-    knots = tuple(sorted({knot / speed for knot in density.knots for speed in speeds}))
+    corners = {knot / speed for knot in density.knots for speed in speeds}
+    knots = tuple(sorted(corners | {edges[0], edges[-1]})) if corners else ()
     is_steep = max(len(piece.coefficients) for piece in pieces) > NODES and bool(knots)
     stiffness = density.stiffness * sum(speeds) + (4 * speeds[0] if is_steep else float(density.support[1] == math.inf))
     return Profile((*pieces, Piece(edges[-1])), knots, stiffness, density.has_jumps), unit

@@ -1,8 +1,8 @@
 """The weight that an estimate at x gives to an observation, in one column.
 
 It is ``M(u) = P(u) k(u)``, where the polynomial P makes the estimate exact for every density that is a polynomial of
-the smoother's degree inside the bounds. Degree 1 is the kernel itself, away from bounds. Degree 2 is the kernel less its
-estimated bias (Calonico, Cattaneo and Farrell 2018), so that its variance includes that of the correction.
+the smoother's degree inside the bounds. Degree 1 is the kernel itself, away from bounds. Degree 2 is the kernel less
+its estimated bias (Calonico, Cattaneo and Farrell 2018), so that its variance includes that of the correction.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -95,7 +95,7 @@ class Smoother:
         """P for each x, shaped (len(x), degree + 1)."""
         powers = np.arange(self.degree + 1)
         gram = self._moments(x, 1)[:, powers[:, None] + powers]
-        return np.linalg.solve(gram, np.eye(len(powers))[None, :, :1])[..., 0]
+        return np.linalg.inv(gram)[:, 0].astype(np.float64)
 
     def terms(self, x: Floats, power: int, is_near: bool) -> list[Term]:
         """``M^power`` as a sum that the engine can take, for queries that are all near a bound or all far from one."""
@@ -110,7 +110,7 @@ class Smoother:
             parts = []
             for ratios in itertools.product(self._interior, repeat=power):
                 factors = [self._interior[ratio] for ratio in ratios]
-                parts.append((ratios, factors[0] if power == 1 else np.convolve(*factors), 1.0))
+                parts.append((ratios, reduce(np.convolve, factors), 1.0))
         return [
             Term(profile, self.scale * unit, coefficient, shift)
             for ratios, polynomial, coefficient in parts

@@ -1,8 +1,8 @@
 """A test that two weighted samples have the same density.
 
-The statistic is the integrated squared difference of their Gaussian estimates (Anderson, Hall and Titterington 1994),
-standardised, at whichever of several bandwidths makes it largest. It is computed on cells that are chosen without
-regard to which sample a point is from, so their coarseness can cost power but cannot change the level.
+It looks at the integrated squared difference of their Gaussian estimates (Anderson, Hall and Titterington 1994) and at
+their largest standardised difference, each at three bandwidths, and takes whichever stands out most. All is computed on
+cells chosen without regard to which sample a point is from, so their coarseness can cost power but not change the level.
 """
 
 from __future__ import annotations
@@ -37,6 +37,9 @@ def equal_density_test(
     sums = {part: np.bincount(cell, part.weights, count) for part, cell in zip(parts, split, strict=True)}
     shares = sums[first] / first.total, sums[second] / second.total
 
+    sizes = first.effective_size, second.effective_size
+    pooled = (shares[0] * sizes[0] + shares[1] * sizes[1]) / sum(sizes)
+
     is_plain = all(sample.weights is None or sample.is_counts for sample in (first, second))
     counts = sums[first] + sums[second]
     if is_plain and min(first.total, second.total) <= _MAX_PERMUTED and counts.sum() < 1e9 and not (counts % 1).any():
@@ -49,20 +52,27 @@ def equal_density_test(
         variances = sums[squared[0]] / first.total**2, sums[squared[1]] / second.total**2
 
         def null(size: int) -> Floats:
-            return _noise(shares[0], variances[0], size, rng) - _noise(shares[1], variances[1], size, rng)
+            errors = _noise(shares[0], variances[0], size, rng) - _noise(shares[1], variances[1], size, rng)
+            return errors - errors.sum(axis=1, keepdims=True) * pooled
 
     distances = _squared_distances(centres, centres, smoothers)
     grams = [np.exp(-np.minimum(distances / (4 * width**2), 30)) for width in _WIDTHS]
 
+    # A few observations are added to each local variance, so that a lone one cannot stand out.
+    precisions = [1 / (pooled @ gram**2 + 2 / min(sizes)) for gram in grams]
+
     def statistics(differences: Floats) -> Floats:
-        return np.array([np.einsum("dc,dc->d", differences @ gram, differences) for gram in grams])
+        rows = []
+        for gram, precision in zip(grams, precisions, strict=True):
+            smooth = differences @ gram
+            rows += [np.einsum("dc,dc->d", smooth, differences), (smooth * smooth * precision).max(axis=1)]
+        return np.array(rows)
 
     batches = [statistics(null(min(_BATCH, draws - start))) for start in range(0, draws, _BATCH)]
     table = np.hstack([statistics((shares[0] - shares[1])[None]), *batches])
     # The observed value is standardised along with the draws, which keeps a permutation test exact.
-    low, middle, high = np.quantile(table, [0.1, 0.5, 0.9], axis=1)[..., None]
-    spread = np.maximum(high - low, 1e-9 * table.max() + 1e-30) / 2.563
-    scores = ((table - middle) / spread).max(axis=0)
+    middle, high, top = np.quantile(table, [0.5, 0.95, 1], axis=1)[..., None]
+    scores = ((table - middle) / np.maximum(high - middle, 1e-3 * top + 1e-30)).max(axis=0)
     return float(scores[0]), float(np.mean(scores >= scores[0] - 1e-6))
 
 
@@ -74,7 +84,7 @@ def _noise(shares: Floats, variances: Floats, size: int, rng: np.random.Generato
     lone = np.sqrt(np.minimum(variances / np.maximum(shares**2, 1e-300), 1))
     errors = rng.standard_normal((size, len(shares))) * np.sqrt(variances * (1 - lone))
     errors += (2.0 * rng.integers(0, 2, errors.shape, np.int8) - 1) * np.sqrt(variances * lone)
-    return errors - errors.sum(axis=1, keepdims=True) * shares
+    return errors
 
 
 def _merged(centres: Floats, smoothers: Sequence[Smoother], rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
