@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from parzen._math.kernels import Kernel as Kernel
     from parzen._math.kernels import kernel as kernel
     from parzen._plot.api import plot as plot
+    from parzen._storage import load as load
 
 # Names load on first use, so that the command's --help does not wait for NumPy.
 _HOMES = {
@@ -48,6 +49,7 @@ _HOMES = {
     "histogram": "_estimate.classical.histogram",
     "kde": "_estimate.fit",
     "kernel": "_math.kernels",
+    "load": "_storage",
     "normal": "_estimate.classical.normal",
     "plot": "_plot.api",
     "progress": "_estimate.progress",

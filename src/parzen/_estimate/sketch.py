@@ -2,33 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
-from parzen._estimate.arrays import RawColumn
-from parzen._estimate.codecs import Numbers
+from parzen._estimate.batches import batch_layout, batch_rows, check_same_columns
 from parzen._estimate.estimate import KDE
 from parzen._estimate.fit import check_settings
-from parzen._estimate.inputs import EmptyData, Table, read_table, take_sample
+from parzen._estimate.inputs import EmptyData, Table, read_table
 from parzen._estimate.layout import Layout
-from parzen._estimate.options import read_columns
-from parzen._estimate.sketch_fit import fit_summary
-from parzen._math.sample import Sample
+from parzen._estimate.sketch_fit import MOST_CELLS, fit_summary
 from parzen._math.sketch.stream import DEFAULT_CELLS, Stream, Summary
-from parzen._math.threads import run_ranges
 
 FEWEST_CELLS = 32
-MOST_CELLS = {1: 1 << 26, 2: 1 << 20, 3: 1 << 20}
-_LARGEST_WEIGHT = 1e140  # Their squares are summed.
-_LARGEST_VALUE = 1e307
 _WEIGHTINGS = {"none": "no weights", "weights": "weights=", "counts": "counts="}
 
 
@@ -49,7 +39,8 @@ class Sketch:
     """A summary of a stream of one to three columns, from which to estimate its density afterwards.
 
     It keeps moments on a grid that coarsens as rows arrive, so it needs no range and no bandwidth in advance, and its
-    memory is bounded. Neither the order of the batches nor that of merges matters, beyond rounding. Threads may share it.
+    memory is bounded. Neither the order of the batches nor that of merges matters, beyond rounding. Threads may
+    share it.
 
     Parameters
     ----------
@@ -116,7 +107,7 @@ class Sketch:
         batch : array, list, series, frame or dict of columns
             Numbers or times, with the columns of the earlier batches; named ones are matched by name.
         weights, counts : (n,) array or column name, optional
-            As for :func:`parzen.kde`. Weights are on one scale for the whole stream: give them with every batch or none.
+            As for :func:`parzen.kde`. They are on one scale for the whole stream: give them with every batch or none.
         """
         with self._lock:
             try:
@@ -124,7 +115,7 @@ class Sketch:
                 weighting = "none" if table.weights is None else "counts" if table.is_counts else "weights"
                 layout = self._layout or self._first_layout(table)
                 self._check_weighting(weighting)
-                sample, dropped = self._checked_rows(_in_order(table, layout), layout)
+                sample, dropped = batch_rows(table, layout, self._nan_policy, self._workers)
             except EmptyData as empty:
                 self._dropped += empty.dropped
                 return
@@ -140,15 +131,7 @@ class Sketch:
             )
         if (self._cells or 0) > (most := MOST_CELLS[len(table.columns)]):
             raise ValueError(f"cells={self._cells:,} is over the limit of {most:,} along each of several columns")
-        for raw in table.columns:
-            if raw.levels is not None:
-                raise ValueError(
-                    f"a sketch holds numbers and times, and {'the batch' if raw.name is None else repr(raw.name)} "
-                    "holds categories; keep a sketch for each category"
-                )
-        # Dates are counted from 1970, not from the batch's first, so that every sketch counts them alike.
-        blank = [replace(raw, values=np.zeros(1, raw.values.dtype)) for raw in table.columns]
-        return read_columns(replace(table, columns=blank), None, **self._options)[0]
+        return batch_layout(table, self._options)
 
     def _check_weighting(self, weighting: str) -> None:
         if self._stream is not None and weighting != self._weighting:
@@ -156,16 +139,6 @@ class Sketch:
                 f"the sketch has had {_WEIGHTINGS[self._weighting]}, so it cannot take rows with "
                 f"{_WEIGHTINGS[weighting]}; weight every batch in the same way"
             )
-
-    def _checked_rows(self, table: Table, layout: Layout) -> tuple[Sample, int]:
-        sample, dropped = _borrowed(table, layout, self._workers), 0
-        if sample is None:
-            sample, dropped = take_sample(table, layout, self._nan_policy, self._workers, rescale=False)
-        if sample.weights is not None and sample.weights.max() > _LARGEST_WEIGHT:
-            raise ValueError(f"a weight of {sample.weights.max():g} is over the limit of 1e140; rescale the weights")
-        if (largest := max(-sample.low.min(), sample.high.max())) > _LARGEST_VALUE:
-            raise ValueError(f"a value of size {largest:g} is over the limit of 1e307; rescale the data")
-        return sample, dropped
 
     @contextmanager
     def _changing(self, layout: Layout, weighting: str) -> Iterator[Stream]:
@@ -197,10 +170,7 @@ class Sketch:
 
     def _absorb(self, state: SketchState) -> None:
         if state.layout is not None and state.summary is not None:
-            if self._layout is not None and self._layout.columns != state.layout.columns:
-                ours, theirs = ([column.name for column in layout.columns] for layout in (self._layout, state.layout))
-                what = "types, bounds, scales or periods" if ours == theirs else f"columns, {ours} and {theirs}"
-                raise ValueError(f"sketches with different {what} cannot be added; make both in the same way")
+            check_same_columns(self._layout or state.layout, state.layout)
             if self._cells != state.cells:
                 raise ValueError(
                     f"sketches with cells={self._cells} and {state.cells} cannot be added; give both the same"
@@ -264,41 +234,14 @@ class Sketch:
         sketch._absorb(state)
         return sketch
 
+    def __sizeof__(self) -> int:
+        """The bytes of its cells and rows, which is about what it takes to send or save it."""
+        summary = self._state().summary
+        return object.__sizeof__(self) + (summary.nbytes if summary else 0)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Sketch._from_state, (self._state(), self._workers)
 
     def __repr__(self) -> str:
         columns = "" if self._layout is None else f", dimension={len(self._layout.columns)}, cells={self._cells:_}"
         return f"Sketch(rows={self.rows:_}{columns})"
-
-
-def _in_order(table: Table, layout: Layout) -> Table:
-    """The batch with its columns in the sketch's order, once they are known to be of its types."""
-    names = [column.name for column in layout.columns]
-    is_named = None not in names and None not in table.names
-    if len(names) != len(table.names) or (is_named and set(names) != set(table.names)):
-        theirs, ours = (repr(given) if is_named else len(given) for given in (table.names, names))
-        raise ValueError(f"the columns of the batch ({theirs}) must be those of the sketch ({ours})")
-    columns: list[RawColumn] = [table.columns[table.names.index(name)] for name in names] if is_named else table.columns
-    for raw, column, label in zip(columns, layout.columns, layout.labels, strict=True):
-        if raw.levels is not None or (raw.values.dtype.kind in "Mm") == isinstance(column.codec, Numbers):
-            wanted = "numbers" if isinstance(column.codec, Numbers) else "times"
-            raise ValueError(f"{label} must be {wanted} in every batch, as in the first")
-    return replace(table, columns=columns)
-
-
-def _borrowed(table: Table, layout: Layout, workers: int | None) -> Sample | None:
-    """A sample in the batch's own memory, if that is one column of plain numbers with nothing wrong in it."""
-    values, (column, *others) = table.columns[0].values, layout.columns
-    is_plain = values.dtype == np.float64 and values.flags.c_contiguous and values.flags.aligned
-    if others or table.weights is not None or column.is_log or not is_plain:
-        return None
-
-    def ends(start: int, stop: int) -> tuple[float, float]:
-        block = values[start:stop]
-        return block.min(), block.max()
-
-    found = np.array(run_ranges(ends, len(values), 1 << 17, workers))
-    low, high = found.min(keepdims=True)[0], found.max(keepdims=True)[0]
-    is_sound = column.domain.low <= low[0] <= high[0] < column.domain.high and low[0] > -math.inf
-    return Sample(values[None], low, high, workers=workers) if is_sound else None

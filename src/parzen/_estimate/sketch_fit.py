@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -20,14 +21,35 @@ from parzen._math.sketch.stream import Summary
 from parzen._math.sketch.table import DEGREES
 
 DEFAULT_RTOL = {1: 1e-6, 2: 1e-5, 3: 1e-2}
+MOST_CELLS = {1: 1 << 26, 2: 1 << 20, 3: 1 << 20}
+_AFFORDABLE_CELLS = 1 << 22
 _SAFETY = 4  # On the measured error; it also leaves the engine its quarter of rtol.
 _WIDEST_CELL = 1.5  # In bandwidths. Wider cells could hide detail from the selectors and from the check.
 
 
 class TooCoarse(ValueError):
-    """The sketch cannot meet the tolerance. About ``cells`` would."""
+    """The sketch cannot meet the tolerance.
 
-    cells: int
+    Attributes
+    ----------
+    cells : about how many would; None if they would take too much memory to try unasked
+    smoothing : the bandwidth, unless the cells were too coarse to choose even that
+    """
+
+    cells: int | None = None
+    smoothing: Smoothing | None = None
+
+
+def refined(fit: Callable[[int | None], KDE]) -> KDE:
+    """``fit(cells)``, for data that can be read again: with the default cells, and then with more while that helps."""
+    cells = None
+    while True:
+        try:
+            return fit(cells)
+        except TooCoarse as coarse:
+            if coarse.cells is None:
+                raise
+            cells = coarse.cells
 
 
 def fit_summary(
@@ -56,29 +78,32 @@ def fit_summary(
     widest = coarseness.copy()
     if smoothing.rule != "given":  # The rule must have been able to see its own choice.
         widest *= [max(factor or 1, 1) for factor in per_column(adjust, [c.name for c in layout.columns], "adjust")]
-    if widest.max() > _WIDEST_CELL or not rtol:
+    if widest.max() > _WIDEST_CELL:
         problem = f"its cells along {layout.labels[widest.argmax()]} are at least {widest.max():.2g} bandwidths wide"
-        raise _too_coarse(problem, cells, widest.max() / (0.2 if sample.dimension < 3 else 1.0), rtol, None)
-    order = _order(smoothing, adaptive)
+        factor = widest.max() / (0.3 if sample.dimension < 3 else 1.0)
+        raise _too_coarse(problem, summary, cells, factor, rtol, None, smoothing if smoothing.rule == "given" else None)
+    if not rtol:
+        raise _too_coarse("no number of cells is exact", summary, cells, math.inf, rtol, None, smoothing)
+    has_bounds = any(not (column.domain.is_whole_line or column.domain.periodic) for column in layout.columns)
+    is_fitted = adaptive or (has_bounds and boundary == "auto")  # Then the estimate is no plain sum.
+    order = _order(smoothing, is_fitted)
     # The remainder of the Gauss rule, with ∫|φ''''| < 3, and four times that for images.
-    is_bounded = sample.dimension == 1 and smoothing.kernels[0].density.is_gaussian and not adaptive
+    is_bounded = sample.dimension == 1 and smoothing.kernels[0].density.is_gaussian and not is_fitted
     if not (is_bounded and 12 * coarseness[0] ** 4 / 1536 < rtol / 2):
         quiet = replace(smoothing, warnings=())
         pair = [estimate(points, quiet, rtol / 8) for points in (sample, coarser_sample(summary.joint, sample))]
         error = _SAFETY * _largest_difference(*pair) / 2**order
         if error > rtol:
             problem = f"its error may be {error:.2g} of the peak"
-            raise _too_coarse(problem, cells, (error / rtol) ** (1 / order), rtol, error)
+            raise _too_coarse(problem, summary, cells, (error / rtol) ** (1 / order), rtol, error, smoothing)
     return estimate(sample, smoothing, rtol / 4)
 
 
 def _check_rows_are_not_needed(sample: Condensed, bandwidth: Any, adaptive: bool) -> None:
     rule = bandwidth if isinstance(bandwidth, str) else None
     if (rule in ("lscv", "lcv") and sample.dimension > 1) or (rule == "lcv" and sample.squares is not None):
-        raise ValueError(
-            f"bandwidth={rule!r} needs the raw rows {'of several columns' if sample.dimension > 1 else 'of weighted data'}, "
-            "which a sketch does not keep; use 'auto' or 'dpi'"
-        )
+        data = "several columns" if sample.dimension > 1 else "weighted data"
+        raise ValueError(f"bandwidth={rule!r} needs the raw rows of {data}, which a sketch does not keep; use 'auto'")
     if adaptive and sample.dimension > 1:
         raise ValueError(
             "adaptive=True in several columns needs the raw rows, which a sketch does not keep; leave it out"
@@ -92,11 +117,11 @@ def _narrowest(smoothing: Smoothing) -> Floats:
     return smoothing.scales / np.linalg.norm(np.linalg.inv(smoothing.root / smoothing.scales[:, None]), axis=0)
 
 
-def _order(smoothing: Smoothing, adaptive: bool) -> int:
+def _order(smoothing: Smoothing, is_fitted: bool) -> int:
     """The power of the cells' width that the error is taken to follow."""
     if any(kernel.density.has_jumps for kernel in smoothing.kernels):
         return 1
-    if adaptive or any(kernel.density.knots for kernel in smoothing.kernels):
+    if is_fitted or any(kernel.density.knots for kernel in smoothing.kernels):
         return 2
     return DEGREES[len(smoothing.kernels)] + 1
 
@@ -117,16 +142,24 @@ def _largest_difference(fine: KDE, coarse: KDE) -> float:
     return largest
 
 
-def _too_coarse(problem: str, cells: int, factor: float, rtol: float, reached: float | None) -> TooCoarse:
-    wanted = cells << math.ceil(math.log2(min(max(factor, 2), 2.0**20)))
-    ways = [f"sketch again with cells={wanted:_} (it has {cells:_})"]
-    if reached is not None and reached < 0.1:
-        ways.append(f"raise rtol to {10.0 ** math.ceil(math.log10(reached)):g}")
+def _too_coarse(
+    problem: str,
+    summary: Summary,
+    cells: int,
+    factor: float,
+    rtol: float,
+    reached: float | None,
+    known: Smoothing | None,
+) -> TooCoarse:
+    """The error for cells that are about ``factor`` times too wide."""
+    assert summary.joint is not None
+    factor, dimension = 1 << math.ceil(math.log2(min(max(factor, 2), 2.0**40))), len(summary.margins)
+    is_possible = cells * factor <= MOST_CELLS[dimension]
+    ways = [f"sketch again with cells={cells * factor:_} (it has {cells:_})"] * is_possible
+    if not rtol or (reached is not None and reached < 0.1):
+        ways.append("raise rtol" + (f" to {10.0 ** math.ceil(math.log10(reached)):g}" if reached else ""))
     ways.append("use a wider bandwidth, or scale='log' for a long right tail")
-    error = TooCoarse(
-        f"the sketch is too coarse for rtol={rtol:g}: {problem}; {', or '.join(ways)}"
-        if rtol
-        else "rtol=0 needs the raw rows, which a sketch does not keep; raise rtol"
-    )
-    error.cells = wanted
+    error = TooCoarse(f"the sketch is too coarse for rtol={rtol:g}: {problem}; {', or '.join(ways)}")
+    is_affordable = min(summary.joint.count * factor**dimension, summary.rows) <= _AFFORDABLE_CELLS
+    error.cells, error.smoothing = cells * factor if is_possible and is_affordable else None, known
     return error

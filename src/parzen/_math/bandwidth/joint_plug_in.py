@@ -10,7 +10,7 @@ from parzen._math.bandwidth.pair_sums import fast_length
 from parzen._math.bandwidth.subsample import representative
 from parzen._math.bandwidth.thumb import normal_factor
 from parzen._math.sample import Floats, Sample
-from parzen._math.sketch.condensed import is_grainy, smooth_counts
+from parzen._math.sketch.condensed import binned_power, is_grainy
 
 # By columns: the rows from which to bin, cells in a normal-reference bandwidth, the most cells, and the longest lag.
 _BINNING = {2: (150, 4.0, 512, 90), 3: (400, 2.0, 96, 28)}
@@ -101,7 +101,7 @@ def _listed_pairs(sample: Sample) -> tuple[Floats, Floats, float]:
     return sample.columns.take(first, axis=1) - sample.columns.take(second, axis=1), weights, sample.effective_size
 
 
-def _counts(sample: Sample, width: float, offset: float, shape: list[int]) -> Floats:
+def _power(sample: Sample, width: float, offset: float, shape: list[int]) -> Floats:
     counts = np.zeros(shape)
     for start in range(0, sample.rows, _TABLE_VALUES):
         rows = slice(start, start + _TABLE_VALUES)
@@ -110,18 +110,22 @@ def _counts(sample: Sample, width: float, offset: float, shape: list[int]) -> Fl
         counts += np.bincount(slots, None if sample.weights is None else sample.weights[rows], counts.size).reshape(
             shape
         )
-    return counts / sample.total
+    transform = np.fft.rfftn(counts / sample.total)
+    return transform.real**2 + transform.imag**2
 
 
 def _binned_pairs(sample: Sample) -> tuple[Floats, Floats, float]:
     """The same from the autocorrelation of a histogram. Its axes wrap round, so that far points cost no cells."""
-    q, n = sample.dimension, sample.effective_size
+    # Of the rows themselves, if they are a subsample.
+    q, n = (
+        sample.dimension,
+        Sample(sample.columns, sample.low, sample.high, sample.weights, sample.is_counts).effective_size,
+    )
     _, per_bandwidth, most, longest = _BINNING[q]
     width = normal_factor(n, q) / per_bandwidth
     shape = [min(fast_length(int(min(span / width, most)) + longest + 2), most) for span in sample.high - sample.low]
-    counts = (smooth_counts if is_grainy(sample) else _counts)(sample, width, 1 / np.pi, shape)
-    transform = np.fft.rfftn(counts)
-    products = np.fft.irfftn(transform.real**2 + transform.imag**2, shape, range(q))
+    power = (binned_power if is_grainy(sample) else _power)(sample, width, 1 / np.pi, shape)
+    products = np.fft.irfftn(power, shape, range(q))
     reaches = [int(min(longest, span / width + 1)) for span in sample.high - sample.low]
     lags = np.indices([2 * reach + 1 for reach in reaches]).reshape(q, -1) - np.array(reaches)[:, None]
     lags = lags[:, lags.shape[1] // 2 :]  # Lag zero, and one of each opposite pair.

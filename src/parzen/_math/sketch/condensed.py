@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +15,14 @@ from parzen._math.sample import Floats, Sample
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Condensed(Sample):
-    """A sample whose size and variance are those of the rows behind it. Its weights count as frequencies.
+    """A sample whose size and variance are those of the rows behind it.
 
     Attributes
     ----------
     count : the number of observations
     squares : (n,) the part of the rows' Σw² that each point stands for, unless that follows from its weight
-    grain : (q,) the width of the cells that the points come from; 0 where the values are the rows' own
+    grain : (q,) the width of the cells that the points come from; 0 where the values are the rows' own, and infinite
+        where they tell nothing of those
     rtol : the error that an estimate from it promises, relative to its peak
     margins : finer samples of each column alone, for a sample that only selectors see
     """
@@ -34,6 +36,20 @@ class Condensed(Sample):
     @property
     def observations(self) -> int:
         return self.count
+
+    @cached_property
+    def effective_size(self) -> float:
+        return self.total if self.is_counts else self.total**2 / self.squared_weights().total
+
+    def reweighted(self, factors: Floats, kept: np.ndarray) -> Condensed:
+        """The kept points, with the weights of the rows behind each multiplied by its factor."""
+        weights, squares = (
+            np.ones(self.rows) if s.weights is None else s.weights for s in (self, self.squared_weights())
+        )
+        plain = Sample.of(self.columns[:, kept], (weights * factors)[kept])
+        count = round(self.count * weights[kept].sum() / self.total) if self.is_counts else plain.rows
+        fields = (plain.columns, plain.low, plain.high, plain.weights, False, self.workers)
+        return Condensed(*fields, count=count, grain=self.grain, squares=(squares * factors**2)[kept], rtol=self.rtol)
 
     def squared_weights(self) -> Sample:
         if self.squares is None:
@@ -66,7 +82,9 @@ class Condensed(Sample):
 
 def require_rows(sample: Sample, what: str) -> None:
     if isinstance(sample, Condensed):
-        raise ValueError(f"{what} needs the raw rows, which a sketch does not keep; use parzen.kde on data in memory")
+        raise ValueError(
+            f"{what} needs the raw rows, which this estimate, from a sketch or a file, lacks; fit the data in memory"
+        )
 
 
 def is_grainy(sample: Sample) -> bool:
@@ -74,10 +92,11 @@ def is_grainy(sample: Sample) -> bool:
     return isinstance(sample, Condensed) and bool(sample.grain.any())
 
 
-def smooth_counts(sample: Sample, width: float, offset: float, shape: list[int]) -> Floats:
-    """The shares in bins that wrap round, with each point spread by a quadratic spline along the columns with a grain.
+def binned_power(sample: Sample, width: float, offset: float, shape: list[int]) -> Floats:
+    """The power spectrum that the rows' shares in bins that wrap round can be expected to have.
 
-    Whole points would beat against the bins, and leave ripples that look like curvature.
+    Whole points would beat against the bins, and leave ripples that look like curvature. So they are spread by a
+    quadratic spline, and what that does to the signal and to each row's pair with itself is then undone.
     """
     assert isinstance(sample, Condensed)
     positions = np.clip(sample.columns * (1 / width) + offset, -1e15, 1e15)
@@ -91,7 +110,9 @@ def smooth_counts(sample: Sample, width: float, offset: float, shape: list[int])
         for axis, step in enumerate(steps):
             slots, parts = slots * shape[axis] + places[step, axis], parts * shares[step, axis]
         counts += np.bincount(slots, parts, len(counts))
-    smooth = counts.reshape(shape)
-    for axis in np.flatnonzero(sample.grain):  # Take back the spline's variance.
-        smooth = (10 * smooth - np.roll(smooth, 1, axis) - np.roll(smooth, -1, axis)) / 8
-    return smooth / sample.total
+    squares, noise, blur = np.abs(np.fft.rfftn(counts.reshape(shape) / sample.total)) ** 2, 1.0, 1.0
+    for axis in np.flatnonzero(sample.grain):
+        cycles = np.fft.fftfreq(shape[axis])[: squares.shape[axis]].reshape([-1] + [1] * (len(shape) - 1 - axis))
+        noise = noise * (66 + 52 * np.cos(2 * np.pi * cycles) + 2 * np.cos(4 * np.pi * cycles)) / 120
+        blur = blur * np.sinc(cycles) ** 4
+    return (squares - noise / sample.effective_size) / blur + 1 / sample.effective_size

@@ -24,8 +24,7 @@ def sample_of(summary: Summary, is_relative: bool, workers: int | None) -> Conde
         rows = Sample(
             summary.kept, summary.low, summary.high, weights, not is_relative and weights is not None, workers
         )
-        if weights is not None and is_relative:
-            rows = replace(rows, weights=np.maximum(weights / weights.max(), 1e-300))
+        rows = rows.rescaled()
         fields = (rows.columns, rows.low, rows.high, rows.weights, rows.is_counts, workers)
         return Condensed(*fields, count=rows.observations, grain=np.zeros(rows.dimension))
     total, squares = summary.joint.sums[[0, -1]].sum(axis=1)

@@ -20,6 +20,11 @@ _MOST_KEPT_ROWS = 1 << 18
 _GATHERED_ROWS = 1 << 15  # Smaller batches are joined first.
 
 
+def most_kept_rows(dimension: int, cells: int) -> int:
+    """Up to this many rows, a stream keeps them as they are."""
+    return min(cells**dimension // 4, _MOST_KEPT_ROWS)
+
+
 @dataclass(frozen=True, eq=False)
 class Summary:
     """All that a stream knows.
@@ -40,6 +45,12 @@ class Summary:
     kept_weights: Floats | None = None
     margins: tuple[CellTable, ...] = ()
     joint: CellTable | None = None
+
+    @property
+    def nbytes(self) -> int:
+        tables = {*self.margins, self.joint} - {None}
+        kept = self.kept.nbytes + (0 if self.kept_weights is None else self.kept_weights.nbytes)
+        return kept + sum(table.corners.nbytes + table.sums.nbytes for table in tables if table)
 
 
 class Stream:
@@ -92,7 +103,7 @@ class Stream:
 
     @property
     def _has_cells(self) -> bool:
-        return self.rows > min(self.cells**self.dimension // 4, _MOST_KEPT_ROWS)
+        return self.rows > most_kept_rows(self.dimension, self.cells)
 
     def _note(self, rows: int, low: Floats, high: Floats) -> None:
         self.rows, self.low, self.high = self.rows + rows, np.minimum(self.low, low), np.maximum(self.high, high)

@@ -1,0 +1,175 @@
+"""An estimate whose rows stay in their partitions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from parzen._dask.partitions import Partitions
+from parzen._estimate import describe
+from parzen._estimate.batches import batch_rows
+from parzen._estimate.estimate import KDE
+from parzen._estimate.fit import assemble
+from parzen._estimate.fitted import Fitted
+from parzen._estimate.grid import Grid, working_axes
+from parzen._estimate.inputs import EmptyData, read_table
+from parzen._estimate.layout import Layout, shaped
+from parzen._estimate.smoothing import Smoothing
+from parzen._math.engine.kernel_sum import grid_points
+from parzen._math.sample import Floats, Sample
+
+T = TypeVar("T")
+Weighted = tuple[float, T] | None
+"""The weight of some partitions and their answer; None if they have no rows."""
+
+_WAY_OUT = "needs the rows together, and these stay in their partitions; fit up to three columns, at a larger rtol"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartitionedKDE(Fitted):
+    """What :func:`parzen.kde` makes of Dask data that no sketch can hold to ``rtol``.
+
+    Each call sums over every partition, so persist the data first and ask for many points at once. The methods mean
+    what those of :class:`KDE` do, with the same accuracy.
+    """
+
+    _layout: Layout
+    _sample: Sample  # For its size and range.
+    _smoothing: Smoothing
+    _partitions: Partitions
+    _nan_policy: str
+    _workers: int
+    rtol: float
+    dropped: int
+
+    bandwidth, rule, warnings = KDE.bandwidth, KDE.rule, KDE.warnings
+
+    def _reduce(self, ask: Callable[[int, KDE], T], join: Callable[[Floats, list[T]], T]) -> T:
+        """``join(shares of the weight, answers)`` of ``ask(number, estimate)`` for each partition's own estimate."""
+        fit = (self._layout, replace(self._smoothing, warnings=()), self._nan_policy, self._workers, self.rtol)
+        found = self._partitions.reduce(partial(_answer, ask, *fit), partial(_joined, join))
+        if found is None:
+            raise ValueError("the Dask data no longer have any rows; fit them again")
+        return found[1]
+
+    def pdf(self, x: Any) -> Any:
+        """The density."""
+        return np.exp(self.logpdf(x))
+
+    __call__ = pdf
+
+    def logpdf(self, x: Any) -> Any:
+        """The log of the density."""
+        points, shape = self._layout.encode(x)
+        return shaped(self._logpdf(points), shape)
+
+    def _logpdf(self, points: Floats) -> Floats:
+        logs, slope = self._reduce(lambda _, f: f._mixture.logpdf(points), _log_mean), self._layout.log_slope(points)
+        return logs if slope is None else logs + slope
+
+    def cdf(self, x: Any) -> Any:
+        """P(X ≤ x), in every column at once."""
+        return np.exp(self.logcdf(x))
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x), in every column at once."""
+        return np.exp(self.logsf(x))
+
+    def logcdf(self, x: Any) -> Any:
+        """The log of ``cdf``."""
+        return np.minimum(self._reduce(lambda _, f: f.logcdf(x), _log_mean), 0)
+
+    def logsf(self, x: Any) -> Any:
+        """The log of ``sf``."""
+        return np.minimum(self._reduce(lambda _, f: f.logsf(x), _log_mean), 0)
+
+    def grid(self, size: Any = None, limits: Any = None) -> Grid:
+        """The density on a regular grid, as in :meth:`KDE.grid`."""
+
+        def extent(j: int) -> tuple[float, float]:
+            domain = self._layout.columns[j].domain
+            reach = self._smoothing.kernels[j].density.reach(1e-5) * self._smoothing.scales[j]
+            reach = math.inf if domain.periodic else reach
+            return max(self._sample.low[j] - reach, domain.low), min(self._sample.high[j] + reach, domain.high)
+
+        axes = working_axes(self._layout, size, limits, extent, [])
+        wrapped = [c.working(a) if c.domain.periodic else a for c, a in zip(self._layout.columns, axes, strict=True)]
+        return Grid.of(self._layout, axes, np.exp(self._logpdf(grid_points(wrapped))))
+
+    @cached_property
+    def _means_and_deviations(self) -> Floats:
+        def pooled(shares: Floats, parts: list[Floats]) -> Floats:
+            means, deviations = np.array(parts).transpose(2, 1, 0)
+            mean = means @ shares
+            spreads = np.hypot(means - mean[:, None], deviations) * np.sqrt(shares)
+            return np.stack([mean, np.hypot.reduce(spreads, axis=1)], axis=1)
+
+        return self._reduce(lambda _, f: np.array([f._moments(j) for j in range(f.dimension)]), pooled)
+
+    def _moments(self, position: int) -> tuple[float, float]:
+        if self._layout.columns[position].domain.periodic:
+            raise ValueError(f"the mean direction of {self._layout.labels[position]} {_WAY_OUT}")
+        mean, deviation = self._means_and_deviations[position]
+        return mean, deviation
+
+    def _quantiles(self, levels: Floats) -> Floats:
+        raise ValueError(f"ppf {_WAY_OUT}")
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Floats:
+        seed, totals = int(rng.integers(2**63)), np.zeros(len(self._partitions.batches))
+        fit = (self._layout, self._nan_policy, self._workers)
+        for number, total in self._partitions.reduce(partial(_total, *fit), partial(sum, start=[])):
+            totals[number] = total
+        sizes = rng.multinomial(size, totals / totals.sum())
+        drawn = self._reduce(
+            lambda number, f: f._draw(int(sizes[number]), np.random.default_rng([seed, number])),
+            lambda _, parts: np.hstack(parts),
+        )
+        return rng.permutation(drawn, axis=1)
+
+    def __getattr__(self, name: str) -> Any:
+        is_known = not name.startswith("_") and hasattr(KDE, name)
+        raise AttributeError(f"{name} {_WAY_OUT}" if is_known else f"'PartitionedKDE' has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return describe.call(self, f"partitions={len(self._partitions.batches)}", f"rule={self.rule!r}")
+
+
+def _rows(layout: Layout, nan_policy: str, workers: int, batch: Any, weighting: dict[str, Any]) -> Sample | None:
+    try:
+        return batch_rows(read_table(batch, **weighting, is_batch=True), layout, nan_policy, workers)[0]
+    except EmptyData:
+        return None
+
+
+def _total(
+    layout: Layout, nan_policy: str, workers: int, number: int, batch: Any, **weighting: Any
+) -> list[tuple[int, float]]:
+    sample = _rows(layout, nan_policy, workers, batch, weighting)
+    return [] if sample is None else [(number, sample.total)]
+
+
+def _answer(
+    ask: Callable[[int, KDE], T], layout: Layout, smoothing: Smoothing, nan_policy: str, workers: int, rtol: float,
+    number: int, batch: Any, **weighting: Any,
+) -> Weighted[T]:  # fmt: skip
+    sample = _rows(layout, nan_policy, workers, batch, weighting)
+    if sample is None:
+        return None
+    return sample.total, ask(number, assemble(sample.rescaled(), layout, smoothing, "reflect", False, rtol, 0))
+
+
+def _joined(join: Callable[[Floats, list[T]], T], parts: Sequence[Weighted[T]]) -> Weighted[T]:
+    found = [part for part in parts if part is not None]
+    totals = np.array([total for total, _ in found])
+    return (float(totals.sum()), join(totals / totals.sum(), [answer for _, answer in found])) if found else None
+
+
+def _log_mean(shares: Floats, logs: list[Floats]) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.logaddexp.reduce([log + np.log(share) for share, log in zip(shares, logs, strict=True)])

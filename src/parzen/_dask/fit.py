@@ -1,0 +1,101 @@
+"""Choosing between a sketch, which makes an ordinary estimate, and sums over the partitions."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from parzen._dask.estimate import PartitionedKDE
+from parzen._dask.partitions import Partitions
+from parzen._errors import ParzenWarning
+from parzen._estimate.batches import batch_layout, batch_rows
+from parzen._estimate.estimate import KDE
+from parzen._estimate.inputs import EmptyData, read_table
+from parzen._estimate.layout import Layout
+from parzen._estimate.options import continuous_kernels
+from parzen._estimate.sketch import Sketch
+from parzen._estimate.sketch_fit import TooCoarse, refined
+from parzen._estimate.smoothing import Smoothing, settle
+from parzen._math.sketch.subsample import Survey
+
+
+def dask_kde(
+    data: Any, weights: Any, counts: Any, reading: dict[str, Any], smoothing: dict[str, Any], workers: int | None
+) -> KDE | PartitionedKDE:
+    """``reading`` has the options that a sketch takes, and ``smoothing`` those that its ``kde`` takes."""
+    partitions, workers = Partitions.of(data, weights, counts), workers or 1  # Dask supplies the threads.
+    Sketch(**reading)  # A bad option fails here, not on a worker.
+    settled = None
+    if partitions.dimension <= 3:
+
+        def fit(cells: int | None) -> KDE:
+            sketch = partitions.reduce(partial(_sketch, {**reading, "cells": cells, "workers": workers}), sum)  # type: ignore[arg-type]
+            if not sketch.rows:
+                raise ValueError("the data are empty; a density needs at least one observation")
+            return (Sketch() + sketch).kde(**smoothing)
+
+        try:
+            return refined(fit)
+        except TooCoarse as coarse:
+            settled = coarse.smoothing
+            if settled is None and partitions.dimension == 1:
+                raise ValueError(
+                    "the data span too many bandwidths to choose one from a sketch; give a bandwidth as a number, "
+                    "or use scale='log' for a long right tail"
+                ) from coarse
+    return _partitioned(partitions, reading, smoothing, settled, workers)
+
+
+def _sketch(settings: dict[str, Any], _: int, batch: Any, **weighting: Any) -> Sketch:
+    sketch = Sketch(**settings)
+    sketch.update(batch, **weighting)
+    return sketch
+
+
+class _Found(NamedTuple):
+    layout: Layout | None
+    survey: Survey | None
+    dropped: int
+
+
+def _partitioned(
+    partitions: Partitions, reading: dict[str, Any], options: dict[str, Any], settled: Smoothing | None, workers: int
+) -> PartitionedKDE:
+    if options["adaptive"]:
+        raise ValueError("adaptive=True needs the rows together, and these stay in their partitions; leave it out")
+    has_rule = settled is None and isinstance(options["bandwidth"], str) and options["half_width"] is None
+    layout, survey, dropped = partitions.reduce(partial(_survey, reading, has_rule, workers), _merged)
+    if layout is None or survey is None:
+        raise ValueError("the data are empty; a density needs at least one observation")
+    if options["boundary"] != "reflect" and any(
+        not (c.domain.is_whole_line or c.domain.periodic) for c in layout.columns
+    ):
+        raise ValueError(
+            "boundary='auto' needs the rows together, and these stay in their partitions; pass boundary='reflect', or, "
+            "in up to three columns, raise rtol so that a sketch will do"
+        )
+    sample, rules = survey.sample(), [options[key] for key in ("bandwidth", "half_width", "adjust", "covariance")]
+    smoothing = settled or settle(sample, layout, continuous_kernels(options["kernel"], layout), *rules)
+    for message in smoothing.warnings:
+        warnings.warn(message, ParzenWarning, stacklevel=4)
+    return PartitionedKDE(
+        layout, sample, smoothing, partitions, reading["nan_policy"], workers, options["rtol"], dropped
+    )
+
+
+def _survey(reading: dict[str, Any], has_rule: bool, workers: int, number: int, batch: Any, **weighting: Any) -> _Found:
+    try:
+        table = read_table(batch, **weighting, is_batch=True)
+        layout = batch_layout(table, {key: value for key, value in reading.items() if key != "nan_policy"})
+        sample, dropped = batch_rows(table, layout, reading["nan_policy"], workers)
+    except EmptyData as empty:
+        return _Found(None, None, empty.dropped)
+    return _Found(layout, Survey.of(sample, number, has_rule), dropped)
+
+
+def _merged(parts: Sequence[_Found]) -> _Found:
+    surveys, dropped = [part.survey for part in parts if part.survey], sum(part.dropped for part in parts)
+    layout = next((part.layout for part in parts if part.layout), None)
+    return _Found(layout, Survey.merged(surveys) if surveys else None, dropped)

@@ -1,0 +1,128 @@
+"""The records of columns and of their kernels."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from parzen._estimate.codecs import TIME_UNITS, Codec, Labels, Numbers, Times
+from parzen._estimate.inputs import MAX_COLUMNS
+from parzen._estimate.layout import Column, Layout
+from parzen._math.categories import ORDERED_KERNELS, UNORDERED_KERNELS, CategoryKernel
+from parzen._math.domain import Domain
+from parzen._math.kernels import KERNEL_NAMES, Kernel, kernel_named
+from parzen._math.mixture import AnyKernel
+from parzen._math.profiles import NODES, Piece, Profile
+from parzen._storage.archive import Record, require
+from parzen._storage.values import read_value, write_value
+
+_LIBRARIES = ("pandas", "polars")  # Results are built with the one named, so no other may be.
+
+
+def write_layout(layout: Layout) -> dict[str, Any]:
+    return {"columns": list(map(_write_column, layout.columns)), "table": layout.is_table, "library": layout.library}
+
+
+def read_layout(record: Record) -> Layout:
+    columns = record.records("columns")
+    require(len(columns) <= MAX_COLUMNS, "too many columns")
+    return Layout(tuple(map(_read_column, columns)), record.flag("table"), _library(record))
+
+
+def _library(record: Record) -> str | None:
+    return record.text("library", _LIBRARIES) if record.has("library") else None
+
+
+def _write_column(column: Column) -> dict[str, Any]:
+    codec, domain = column.codec, column.domain
+    fields = {
+        "name": write_value(column.name),
+        "type": "integers" if column.is_whole_numbers else "numbers",
+        "scale": "log" if column.is_log else "linear",
+        "low": domain.low if math.isfinite(domain.low) else None,
+        "high": domain.high if math.isfinite(domain.high) else None,
+        "periodic": domain.periodic,
+    }
+    if isinstance(codec, Labels):
+        fields |= {"type": "labels", "labels": write_value(list(codec.levels))}
+    if isinstance(codec, Times):
+        fields |= {
+            "type": "times_of_day" if codec.is_time_of_day else "durations" if codec.is_duration else "dates",
+            "resolution": np.datetime_data(np.dtype(codec.dtype))[0],
+            "unit": codec.unit,
+            "origin": codec.origin,
+            "time_zone": codec.time_zone,
+            "wall_clock": codec.on_wall_clock,
+            "library": codec.library,
+        }
+    return fields
+
+
+def _read_column(record: Record) -> Column:
+    kind = record.text("type", ("numbers", "integers", "labels", "dates", "durations", "times_of_day"))
+    codec: Codec = Numbers()
+    if kind == "labels":
+        codec = Labels(tuple(read_value(record.take("labels", list))))
+        require(len(set(codec.levels)) == len(codec.levels) > 0, "labels are missing or repeated")
+    elif kind not in ("numbers", "integers"):
+        resolution = record.text("resolution", (*TIME_UNITS, "Y", "M", "ps", "fs", "as"))
+        codec = Times(
+            dtype=f"{'datetime64' if kind == 'dates' else 'timedelta64'}[{resolution}]",
+            unit=record.text("unit", TIME_UNITS),
+            origin=record.count("origin", -(2**62), 2**62),
+            time_zone=record.text("time_zone") if record.has("time_zone") else None,
+            on_wall_clock=record.flag("wall_clock"),
+            is_time_of_day=kind == "times_of_day",
+            library=_library(record),
+        )
+    low, high = (
+        record.number(key) if record.has(key) else end for key, end in (("low", -math.inf), ("high", math.inf))
+    )
+    require(low < high and (math.isfinite(high - low) or not record.flag("periodic")), "the bounds are out of order")
+    name, is_log = read_value(record.take("name")), record.text("scale", ("linear", "log")) == "log"
+    hash(name)
+    return Column(name, codec, is_log, Domain(low, high, record.flag("periodic")), is_whole_numbers=kind == "integers")
+
+
+def write_kernel(kernel: AnyKernel) -> dict[str, Any]:
+    if isinstance(kernel, CategoryKernel):
+        return {"type": "categories", "name": kernel.name, "levels": kernel.levels, "smoothing": kernel.smoothing}
+    if kernel.name in KERNEL_NAMES and kernel == kernel_named(kernel.name):
+        return {"type": "named", "name": kernel.name}
+    (starts, anchors, stretches, *_), coefficients = kernel.density.arrays
+    return {
+        "type": "polynomials",
+        "name": str(kernel.name),
+        "second_moment": kernel.second_moment,
+        "roughness": kernel.roughness,
+        "edges": starts[1:],
+        "anchors": anchors[1:-1],
+        "stretches": stretches[1:-1],
+        "coefficients": coefficients.T[1:-1],
+    }
+
+
+def read_kernel(record: Record) -> AnyKernel:
+    kind = record.text("type", ("named", "categories", "polynomials"))
+    if kind == "named":
+        return kernel_named(record.text("name", KERNEL_NAMES))
+    if kind == "categories":
+        name = record.text("name", (*ORDERED_KERNELS, *UNORDERED_KERNELS))
+        return CategoryKernel(name, record.count("levels", 1, 2**53), record.number("smoothing", 0, 1 + 1e-9))
+    edges = record.array("edges", None)
+    anchors, stretches = (record.array(key, len(edges) - 1) for key in ("anchors", "stretches"))
+    coefficients = record.array("coefficients", len(edges) - 1, None)
+    is_sound = (np.diff(edges) > 0).all() and coefficients.shape[1] <= NODES and coefficients.any() and stretches.all()
+    require(is_sound, "the kernel's pieces are unsound")
+    pieces = [
+        Piece(start, tuple(row if any(row[1:]) else row[:1]), anchor, stretch)
+        for start, row, anchor, stretch in zip(
+            *(a.tolist() for a in (edges[:-1], coefficients, anchors, stretches)), strict=True
+        )
+    ]
+    ends = edges.tolist()
+    profile = Profile((Piece(-math.inf, stretch=-1.0), *pieces, Piece(ends[-1])), tuple(ends), has_jumps=True)
+    moments = (record.number(key, 1e-300) for key in ("second_moment", "roughness"))
+    return Kernel(record.text("name"), *moments, profile)  # type: ignore[arg-type, call-arg]

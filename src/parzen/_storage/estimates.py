@@ -1,0 +1,175 @@
+"""The records of estimates. They hold the fitted density, so a later change to the fitting changes no saved one."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from parzen._estimate.classical.empirical import ECDF
+from parzen._estimate.classical.histogram import Histogram
+from parzen._estimate.classical.normal import Normal
+from parzen._estimate.codecs import Labels
+from parzen._estimate.estimate import KDE
+from parzen._estimate.fitted import Fitted
+from parzen._estimate.inference.methods import Source
+from parzen._estimate.layout import Layout
+from parzen._estimate.smoothing import Smoothing
+from parzen._math.categories import CategoryKernel
+from parzen._math.mixture import Component, Mixture
+from parzen._math.sample import Floats, Sample
+from parzen._math.sketch.condensed import Condensed
+from parzen._storage.archive import Record, require
+from parzen._storage.columns import read_kernel, read_layout, write_kernel, write_layout
+
+
+def write_estimate(f: Fitted) -> dict[str, Any]:
+    common = {**write_layout(f._layout), "dropped": f.dropped}
+    size = {"n": f.n, "effective_size": f.effective_size}
+    if isinstance(f, KDE):
+        return {"kind": "kde", **common, **_write_kde(f)}
+    if isinstance(f, ECDF):
+        return {"kind": "ecdf", **common, "data": _write_points(f._sample)}
+    if isinstance(f, Normal):
+        return {"kind": "normal", **common, **size, "mean": f._centre, "cholesky": f._root}
+    if isinstance(f, Histogram):
+        bins = {"edges": f._edges, "totals": f._totals, "rule": f.rule, "rule_width": f.rule_width}
+        return {"kind": "histogram", **common, **size, **bins}
+    raise ValueError(
+        "an estimate whose rows stay in their Dask partitions cannot be saved without gathering them; "
+        "keep its bandwidth, and give that to parzen.kde with the same data"
+    )
+
+
+def read_estimate(record: Record) -> Fitted:
+    kind = record.text("kind", ("kde", "ecdf", "normal", "histogram"))
+    layout, dropped = read_layout(record), record.count("dropped")
+    q = len(layout.columns)
+    if kind == "kde":
+        return _read_kde(record, layout, dropped)
+    if kind == "ecdf":
+        return ECDF(layout, _read_points(record.record("data"), q), dropped)
+    if kind == "normal":
+        mean = record.array("mean", q)
+        return Normal(layout, _without_rows(record, mean[:, None], np.ones(1)), mean, _read_root(record, q), dropped)
+    edges = record.array("edges", None)
+    totals = record.array("totals", len(edges) - 1, above=-5e-324)
+    require(q == 1 and (np.diff(edges) > 0).all() and totals.any(), "the bins are unsound")
+    sample = _without_rows(record, (edges[:-1] + np.diff(edges) / 2)[None, totals > 0], totals[totals > 0])
+    width = record.number("rule_width", 0) if record.has("rule_width") else None
+    return Histogram(layout, sample, edges, totals * (sample.total / totals.sum()), record.text("rule"), width, dropped)
+
+
+def _without_rows(record: Record, points: Floats, weights: Floats) -> Sample:
+    """A stand-in with the size of data that were not saved."""
+    weights = weights * (record.number("effective_size", 0.5) / weights.sum())
+    plain, grain = Sample.of(points), np.full(len(points), math.inf)
+    return Condensed(plain.columns, plain.low, plain.high, weights, True, count=record.count("n", 1), grain=grain)
+
+
+def _read_root(record: Record, q: int) -> Floats:
+    root = record.array("cholesky", q, q)
+    require((root.diagonal() > 0).all() and not np.triu(root, 1).any(), "the Cholesky factor is unsound")
+    return root
+
+
+def _write_points(sample: Sample) -> dict[str, Any]:
+    sketched = None
+    if isinstance(sample, Condensed):
+        sketched = {"n": sample.count, "widths": sample.grain, "squared_weights": sample.squares, "rtol": sample.rtol}
+    return {"values": sample.columns, "weights": sample.weights, "counts": sample.is_counts, "sketched": sketched}
+
+
+def _read_points(record: Record, q: int) -> Sample:
+    values = record.array("values", q, None)
+    weights = record.array("weights", values.shape[1], above=0) if record.has("weights") else None
+    sample = Sample.of(values, weights, record.flag("counts"))
+    require(math.isfinite(sample.total + (sample.high - sample.low).max()), "the points are out of range")
+    if not record.has("sketched"):
+        return sample
+    more = record.record("sketched")
+    return Condensed(
+        *(sample.columns, sample.low, sample.high, weights, sample.is_counts),
+        count=more.count("n", 1),
+        grain=more.array("widths", q, above=-5e-324),
+        squares=more.array("squared_weights", sample.rows, above=-5e-324) if more.has("squared_weights") else None,
+        rtol=more.number("rtol", 0, 1),
+    )
+
+
+def _write_kde(f: KDE) -> dict[str, Any]:
+    mixture, smoothing, source = f._mixture, f._smoothing, None
+    if f._source is not None:
+        whole, kept, given = f._source
+        fixed = [{"column": position, "value": value} for position, value in given.items()]
+        source = {"estimate": write_estimate(whole), "kept": kept, "given": fixed}
+    return {
+        "data": _write_points(f._sample),
+        "components": [
+            {"points": _write_points(part.sample), "factor": part.factor, "coefficient": part.coefficient}
+            for part in mixture.components
+        ],
+        "mass": mixture.known_mass,
+        "kernels": list(map(write_kernel, mixture.kernels)),
+        "scales": mixture.scales,
+        "cholesky": mixture.root,
+        "rtol": mixture.rtol,
+        "bandwidth": smoothing.bandwidth,
+        "rule": smoothing.rule,
+        "reason": smoothing.reason,
+        "warnings": smoothing.warnings,
+        "edge_adjust": smoothing.adjust,
+        "boundary": f._boundary,
+        "adaptive": bool(f.adaptive),
+        "sliced_from": source,
+    }
+
+
+def _read_kde(record: Record, layout: Layout, dropped: int) -> KDE:
+    q = len(layout.columns)
+    kernels = tuple(map(read_kernel, record.records("kernels", q)))
+    for column, kernel in zip(layout.columns, kernels, strict=True):
+        is_discrete = isinstance(column.codec, Labels) or column.is_whole_numbers
+        require(isinstance(kernel, CategoryKernel) == is_discrete, "a kernel does not suit its column")
+    scales, root = record.array("scales", q, above=0), _read_root(record, q) if record.has("cholesky") else None
+    is_matrix = len(record.record("bandwidth").take("shape", list)) == 2
+    smoothing = Smoothing(
+        bandwidth=record.array("bandwidth", *[q] * (1 + is_matrix)),
+        kernels=kernels,
+        scales=scales,
+        root=root,
+        rule=record.text("rule"),
+        reason=record.text("reason"),
+        warnings=tuple(map(str, record.take("warnings", list))),
+        adjust=record.number("edge_adjust", 1e-300) if record.has("edge_adjust") else None,
+    )
+    components = tuple(
+        Component(_read_points(part.record("points"), q), part.number("factor", 1e-300), part.number("coefficient"))
+        for part in record.records("components")
+    )
+    require(components[0].coefficient > 0 and all(part.coefficient for part in components), "a coefficient is unsound")
+    domains, rtol = tuple(column.domain for column in layout.columns), record.number("rtol", 0, 1)
+    mass = record.number("mass", 5e-324) if record.has("mass") else None
+    return KDE(
+        layout,
+        _read_points(record.record("data"), q),
+        smoothing,
+        Mixture(components, kernels, scales, domains, rtol, root, mass),
+        record.text("boundary", ("auto", "reflect")) if record.has("boundary") else None,
+        record.flag("adaptive"),
+        dropped,
+        _read_source(record.record("sliced_from"), q) if record.has("sliced_from") else None,
+    )
+
+
+def _read_source(record: Record, q: int) -> Source:
+    whole, kept = read_estimate(record.record("estimate")), record.take("kept", list)
+    fixed = record.records("given", len(record.take("given", list)))
+    given = {item.count("column"): item.number("value") for item in fixed}
+    positions = [*kept, *given]
+    is_sound = all(type(j) is int and 0 <= j < whole.dimension for j in positions) and len(set(positions)) == len(
+        positions
+    )
+    require(isinstance(whole, KDE) and len(kept) == q and is_sound, "the slice does not fit its source")
+    return Source(whole, kept, given)  # type: ignore[arg-type]
