@@ -1,16 +1,15 @@
 """Files written with -o. The target changes only once the whole new file exists."""
 
 import os
-import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from parzen._cli.curves import curves, spreadsheet_text
 from parzen._cli.estimates import Panel
 from parzen._cli.pictures import picture_file
+from parzen._files import replacing
 
 _WRITERS: dict[str, Callable[[list[Panel], Path], object]] = {
     ".png": lambda panels, path: path.write_bytes(picture_file(panels, "png")),
@@ -40,10 +39,5 @@ def is_picture(target: str | None) -> bool:
 
 
 def write(panels: list[Panel], target: str) -> None:
-    path = Path(target).resolve()
-    with TemporaryDirectory(prefix=".parzen-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
+    with replacing(target) as draft:
         _WRITERS[Path(target).suffix.lower()](panels, draft)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
