@@ -114,6 +114,11 @@ def test_a_conditional_far_from_the_data_follows_the_nearest_row():
     assert kde([[0.0, 5.0], [1.0, 7.0]], 0.1).conditional({0: 100}).mean() == approx(7)
 
 
+def test_the_far_tail_of_a_conditional_keeps_rows_whose_weights_underflow():
+    sliced = kde([[0.0, 0.0], [40.0, 1000.0]], 1.0).conditional({0: 0})
+    assert sliced.logpdf([0, 1000]) == approx(stats.norm.logpdf([0, 40]), abs=1e-6)
+
+
 def test_entropy_of_one_gaussian():
     for columns, tolerance in ((2, 1e-6), (3, 1e-6), (8, 0.03)):
         matrix = np.eye(columns) + 0.5

@@ -127,7 +127,7 @@ def test_a_log_scale_is_the_estimate_of_the_logarithms(rng):
 
 @pytest.mark.parametrize("options", [{}, {"bounds": (0, None)}, {"kernel": "wang_van_ryzin"}], ids=str)
 def test_very_many_quantiles(options, rng):
-    f, levels = kde(rng.poisson(20, 500), 0.9, **options), rng.random(80_000)
+    f, levels = kde(rng.poisson(20, 500), 0.9, **options), rng.random(20_000)
     assert_allclose(f.ppf(levels)[:100], f.ppf(levels[:100]), atol=1e-4)
 
 

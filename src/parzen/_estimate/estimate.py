@@ -28,6 +28,7 @@ from parzen._math.quantiles import extent, monotone_log_probability, quantiles
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed, require_rows
 
+_FAINT = -600  # A log density, per bandwidth, to which weights that underflow could matter.
 _GRID_MARGIN = 1e-5  # A default grid ends where the outermost kernel has fallen to this share of its peak.
 
 
@@ -101,8 +102,19 @@ class KDE(Fitted, Inference):
     def logpdf(self, x: Any) -> Any:
         """The log of the density, within ``rtol``, absolute. It is finite wherever a kernel's support reaches."""
         points, shape = self._layout.encode(x)
-        logs, slope = self._mixture.logpdf(points), self._layout.log_slope(points)
+        logs, slope = self._working_logpdf(points), self._layout.log_slope(points)
         return shaped(logs if slope is None else logs + slope, shape)
+
+    def _working_logpdf(self, points: Floats) -> Floats:
+        logs, source = self._mixture.logpdf(points), self._source
+        if source and source.given and (is_far := logs < _FAINT - np.log(self._mixture.scales).sum()).any():
+            # A conditional has dropped the rows whose weights underflow, so divide the joint density instead.
+            known, values = list(source.given), np.array(list(source.given.values()))[:, None]
+            joint = np.empty((source.whole.dimension, np.count_nonzero(is_far)))
+            joint[source.kept], joint[known] = points[:, is_far], values
+            margin = slicing.marginal(source.whole._mixture, known).logpdf(values)
+            logs[is_far] = source.whole._working_logpdf(joint) - margin
+        return logs
 
     def cdf(self, x: Any) -> Any:
         """P(X ≤ x), in every column at once, within ``rtol``. On a circle it counts from the cut."""
@@ -233,7 +245,7 @@ class KDE(Fitted, Inference):
         mixture = self._mixture
         if len(mixture.components) > 1:
             mixture = replace(mixture, components=(Component(self._sample),), known_mass=None)
-        logs = Edges(mixture, self._boundary, self._smoothing.adjust).leave_one_out()
+        logs = Edges(mixture, self._boundary, self._smoothing.may_widen).leave_one_out()
         slope = self._layout.log_slope(self._sample.columns)
         return logs if slope is None else logs + slope
 

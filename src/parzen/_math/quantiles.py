@@ -8,7 +8,6 @@ from parzen._math.mixture import Mixture
 from parzen._math.sample import Floats
 
 _MAX_STEPS = 2200  # Enough to halve any interval of floats away.
-_MARKS = 1 << 13
 _SLACK = 2.0**-50  # A probability this near its target, in its logarithm, has reached it.
 
 
@@ -52,26 +51,19 @@ def quantiles(mixture: Mixture, levels: Floats) -> Floats:
     for upper, chosen in ((False, (levels > 0) & (levels <= 0.5)), (True, (levels > 0.5) & (levels < 1))):
         if chosen.any():
             targets = np.log1p(-levels[chosen]) if upper else np.log(levels[chosen])
-            result[chosen] = _solve(mixture, targets, upper, _marks(mixture, targets, upper, low, high))
+            result[chosen] = _solve(mixture, targets, upper, low, high)
     return result
 
 
-def _marks(mixture: Mixture, targets: Floats, upper: bool, low: float, high: float) -> Floats:
-    """Points to start between. For very many targets they are the answers to some, so that one step is enough."""
-    glimpse = mixture.components[0].sample.glimpse[0]
-    marks = np.unique(np.clip(np.r_[low, glimpse[:: -(-len(glimpse) // (8 + len(targets)))], high], low, high))
-    if len(targets) < 4 * _MARKS or mixture.discrete:
-        return marks
-    return np.union1d(marks, _solve(mixture, np.sort(targets)[:: len(targets) // _MARKS], upper, marks))
-
-
-def _solve(mixture: Mixture, targets: Floats, upper: bool, marks: Floats) -> Floats:
+def _solve(mixture: Mixture, targets: Floats, upper: bool, low: float, high: float) -> Floats:
     """Newton's method on the log probability, with halving wherever it would leave the bracket."""
     sign = -1.0 if upper else 1.0
 
     def rising(points: Floats) -> Floats:
         return sign * mixture.log_probability(points[None], upper)
 
+    glimpse = mixture.components[0].sample.glimpse[0]
+    marks = np.unique(np.clip(np.r_[low, glimpse[:: -(-len(glimpse) // (8 + len(targets)))], high], low, high))
     active = np.argsort(sign * targets)  # Sorted queries are quicker to answer.
     at_marks, targets = np.maximum.accumulate(rising(marks)), sign * targets[active]
     index = np.clip(at_marks.searchsorted(targets - _SLACK), 1, len(marks) - 1)
