@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from parzen._math.edges.images import images_of
+from parzen._math.edges.lattice import can_model, modelled
 from parzen._math.edges.leave_out import logs_without_own
-from parzen._math.edges.zones import can_model, modelled, zones_of
+from parzen._math.edges.shapes import edges_of
+from parzen._math.edges.zones import Zone, zones_of
 from parzen._math.mixture import Mixture
 from parzen._math.sample import Floats
 
@@ -21,8 +23,8 @@ class Edges:
     ----------
     boundary : "reflect" for mirror images of equal weight; "auto" for a model of each edge or, where that cannot be
         used, images weighted to continue the slope; "given" where the components already reach past the bounds
-    adjust : None holds the smoothing near an edge to the bandwidth. With an automatic bandwidth, it is the user's
-        factor on that, and the smoothing may be wider where a model fits.
+    adjust : the factor on an automatic bandwidth, else None. Unless it asks for more detail, the data may be smoothed
+        by more than the bandwidth where a model fits.
     """
 
     bare: Mixture
@@ -38,13 +40,19 @@ class Edges:
     def _is_modelled(self) -> bool:
         return self.boundary == "auto" and bool(self._columns) and can_model(self.bare)
 
+    def _modelled(self) -> tuple[Mixture, list[Zone]]:
+        bare, h = self.bare, float(self.bare.scales[0])
+        edges, short = edges_of(bare.components[0].sample, bare.domains[0], h)
+        zones = zones_of(edges, h, may_widen=self.adjust is not None and self.adjust >= 1)
+        return modelled(bare, short, zones), zones
+
     def mixture(self) -> Mixture:
         """The mixture with what its edges add."""
         bare, columns, is_sloped = self.bare, self._columns, self.boundary == "auto"
         if not columns:
             return bare
         if self._is_modelled:
-            return modelled(bare, zones_of(bare, self.adjust))
+            return self._modelled()[0]
         added = [
             image
             for part in bare.components
@@ -63,7 +71,7 @@ class Edges:
             images = images_of(bare, bare.components[0], self._columns, self.boundary == "auto", may_condense=False)
             return logs_without_own(bare, images)[0]
         # A modelled estimate is a fixed factor times a reflected one, so it loses the share that that does.
-        zones, rows = zones_of(bare, self.adjust), bare.components[0].sample.columns
+        (mixture, zones), rows = self._modelled(), bare.components[0].sample.columns
         shares = {float(bare.scales[0]): np.ones(rows.shape[1])}
         for zone in zones:
             distances = np.abs(rows[0] - zone.edge.place)
@@ -76,4 +84,4 @@ class Edges:
             logs, whole = logs_without_own(wide, images_of(wide, wide.components[0], [0], False, may_condense=False))
             with np.errstate(divide="ignore"):
                 kept.append(logs - whole.logpdf(rows) + np.log(np.maximum(share, 0)))
-        return modelled(bare, zones).logpdf(rows) + np.logaddexp.reduce(kept)
+        return mixture.logpdf(rows) + np.logaddexp.reduce(kept)

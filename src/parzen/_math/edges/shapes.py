@@ -15,9 +15,13 @@ from parzen._math.sample import Floats, Sample
 _SUMMARY_CELLS = 1 << 11
 _BINS = 24
 _LEAST_COUNT = 15  # In a window.
-_LEAST_WINDOW = 3.0  # In bandwidths.
-_PENALTY = 5.0  # The deviance that a term must save.
+_LEAST_WINDOW = 4.0  # In bandwidths.
+_INNER = 0.65  # The share of its window that a model is used in, unless that holds nearly all the data.
+
+# These were tuned on the densities of benchmarks.edge_densities that are not held out.
+_PENALTY, _DOUBT = 5.0, 3.0  # The deviance that a term must save; more for a cube, or a power that does not vanish.
 _MOST_SCORE = _BINS + 3 * (_PENALTY - 1) + 2 * math.sqrt(2 * _BINS)  # Two deviations above a true model of 3 terms.
+_WAVES, _MOST_WAVINESS = 8, 21.0
 
 _ONE, _T, _T2, _T3, _LOG, _LOG2, _ROOT, _NEAR, _FAR, _NONE = range(10)
 _MODELS = np.array(
@@ -42,11 +46,13 @@ _MODELS = np.array(
 """The terms of the log density in each model."""
 
 _PENALTIES = _PENALTY * (_MODELS != _NONE).sum(axis=1)
+_HAS_CUBE, _HAS_POWER = (_MODELS == _T3).any(axis=1), (_MODELS == _LOG).any(axis=1)
 _PLACES = np.eye(_NONE + 1)[_MODELS]
 
 # Bins are even in √t, which makes them fine at the edge. Each is integrated by a two-point Gauss rule.
 _BIN_ENDS = np.linspace(0, 1, _BINS + 1) ** 2
-_NODE_ROOTS = ((np.arange(_BINS) + 0.5 + np.array([[-1], [1]]) / math.sqrt(12)) / _BINS).ravel()
+_GAUSS_NODES = 0.5 + np.array([[-1], [1]]) / math.sqrt(12)
+_NODE_ROOTS = ((np.arange(_BINS) + _GAUSS_NODES) / _BINS).ravel()
 
 
 def _terms(t: Floats, span: Floats | float) -> Floats:
@@ -60,11 +66,19 @@ def _terms(t: Floats, span: Floats | float) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """A density, up to a factor, by distance from an edge. It was fitted out to ``window``, and may have fitted badly."""
+    """A density, up to a factor, by distance from an edge.
+
+    Attributes
+    ----------
+    window, span : how far in it was fitted, as a length and as a share of the domain
+    reach : how far in it may be used
+    fits : whether it passed the tests of fit
+    """
 
     coefficients: Floats
     window: float
     span: float
+    reach: float
     fits: bool
 
     def __call__(self, distances: Floats) -> Floats:
@@ -73,6 +87,12 @@ class Shape:
         logs = self.coefficients @ _terms(np.append(np.clip(t, 1e-6, 1), (0.9, 1)), self.span)
         beyond = np.minimum(10 * (logs[-1] - logs[-2]) * np.maximum(t - 1, 0), 1)
         return np.exp(np.clip(logs[:-2] + beyond, -200, 30))
+
+    def masses(self, ends: Floats) -> Floats:
+        """The integrals between successive distances, by a rule that suits a pole."""
+        roots = np.sqrt(ends)
+        nodes = roots[:-1] + np.diff(roots) * _GAUSS_NODES
+        return (self(nodes.ravel() ** 2).reshape(nodes.shape) * nodes).sum(axis=0) * np.diff(roots)
 
 
 class Edge:
@@ -112,17 +132,20 @@ class Edge:
         usable = int(np.count_nonzero((counts.sum(axis=1) >= _LEAST_COUNT) & (windows > self.nearest)))
         if not usable:
             return None
+        spans = windows / self.width
         for batch in np.split(np.arange(usable), [start for start in (2, 8) if start < usable]):
-            coefficients, scores = _fit_models(counts[batch], windows[batch] / self.width)
-            for window, fitted, score in zip(windows[batch].tolist(), coefficients, scores, strict=True):
-                if score.min() <= _MOST_SCORE:
-                    votes = np.exp((score.min() - score) / 2)
-                    return Shape(votes @ fitted / votes.sum(), window, window / self.width, True)
-        return Shape(fitted[0], window, window / self.width, False)
+            for i, fitted, scores, means in zip(batch, *_fit_models(counts[batch], spans[batch]), strict=True):
+                best, is_whole = scores.argmin(), counts[i].sum() > 0.99 * self.size
+                # In part of the data, a supple model can follow the flank of a mode and miss the edge.
+                waviness = _waviness(counts[i], means[best]) + _PENALTIES[best] * (0.4 if is_whole else 1.0)
+                if scores[best] <= _MOST_SCORE and waviness <= _MOST_WAVINESS:
+                    votes, reach = np.exp((scores[best] - scores) / 2), windows[i] * (1.0 if is_whole else _INNER)
+                    return Shape(votes @ fitted / votes.sum(), windows[i], spans[i], reach, True)
+        return Shape(fitted[0], windows[i], spans[i], _INNER * windows[i], False)
 
 
-def _fit_models(counts: Floats, spans: Floats) -> tuple[Floats, Floats]:
-    """Poisson regressions of each window's counts on each model: the coefficients, and the penalised deviances."""
+def _fit_models(counts: Floats, spans: Floats) -> tuple[Floats, Floats, Floats]:
+    """Poisson regressions of each window's counts on each model: coefficients, penalised deviances and means."""
     at_nodes = _terms(_NODE_ROOTS**2, spans[:, None]).swapaxes(0, 1)[:, _MODELS]  # Window, model, term, node.
     terms, counts = (at_nodes[..., :_BINS] + at_nodes[..., _BINS:]) / 2, counts[:, None, None, :]
     across, ridge = terms.swapaxes(2, 3), 1e-4 * np.eye(_MODELS.shape[1])
@@ -142,32 +165,42 @@ def _fit_models(counts: Floats, spans: Floats) -> tuple[Floats, Floats]:
     means = expected(coefficients)
     deviances = 2 * (counts * np.log(np.maximum(counts, 1e-9) / means) - counts + means).sum(axis=(2, 3))
     coefficients[..., 0] -= np.log(totals[..., 0])
-    return (coefficients @ _PLACES)[:, :, 0], deviances + _PENALTIES
+    vanishes = means[:, :, 0, 0] / _BIN_ENDS[1] < 0.4 * means[:, :, 0, 3] / (_BIN_ENDS[4] - _BIN_ENDS[3])
+    scores = deviances + _PENALTIES + _DOUBT * (_HAS_CUBE | (_HAS_POWER & ~vanishes))
+    return (coefficients @ _PLACES)[:, :, 0], scores, means[:, :, 0]
 
 
-def edges_of(sample: Sample, domain: Domain) -> list[Edge]:
-    """The finite ends of a sample of one column."""
-    values, weights = sample.columns[0], sample.weights
-    if sample.rows > SMALL_ROWS and not sample.is_counts:
-        values, weights = _summary(sample, domain)
-    if weights is None:
-        values, totals = np.unique(values, return_counts=True)
+def _waviness(counts: Floats, means: Floats) -> float:
+    """Neyman's smooth statistic of the residuals, which notices a missed bump sooner than the deviance does."""
+    total = means.sum()
+    phases = (np.cumsum(means) - means / 2) * (math.pi / total)
+    sums = np.cos(np.arange(1, _WAVES + 1)[:, None] * phases) @ (counts - means)
+    return float(2 * sums @ sums / total)
+
+
+def edges_of(sample: Sample, domain: Domain, bandwidth: float) -> tuple[list[Edge], Sample]:
+    """The finite ends of a sample of one column, and a short sample that is the same once smoothed."""
+    short, cell = _summary(sample, domain) if sample.rows > SMALL_ROWS else (sample, 0.0)
+    if short.weights is None:
+        values, totals = np.unique(short.columns[0], return_counts=True)
     else:
-        values, ranks = np.unique(values, return_inverse=True)
-        totals = np.bincount(ranks, weights)  # type: ignore[assignment]
-    ends = ((1, domain.low), (-1, domain.high))
-    return [Edge(sample, domain, inwards, values, totals / sample.total) for inwards, end in ends if math.isfinite(end)]
+        values, ranks = np.unique(short.columns[0], return_inverse=True)
+        totals = np.bincount(ranks, short.weights)  # type: ignore[assignment]
+    ends = [inwards for inwards, end in ((1, domain.low), (-1, domain.high)) if math.isfinite(end)]
+    edges = [Edge(sample, domain, inwards, values, totals / sample.total) for inwards in ends]
+    return edges, short if cell <= bandwidth / 4 else sample
 
 
-def _summary(sample: Sample, domain: Domain) -> tuple[Floats, Floats | None]:
-    """The bulk of a large sample as two points in each cell, and the rest as it is.
+def _summary(sample: Sample, domain: Domain) -> tuple[Sample, float]:
+    """The bulk of a large sample as two points in each cell, and the cells' width.
 
-    Rows in the cells next to a bound are kept too, since the density there may be far from flat.
+    Other rows stay as they are. So do those next to a bound, since the density there may be far from flat.
     """
     first, last = sample.glimpse[0, [20, -20]].tolist()
-    start, stop = max(float(sample.low[0]), 2 * first - last), min(float(sample.high[0]), 2 * last - first)
     if not last > first:
-        return sample.columns[0], sample.weights
+        return sample, 0.0
+    start, stop = max(float(sample.low[0]), 2 * first - last), min(float(sample.high[0]), 2 * last - first)
     width = (stop - start) / _SUMMARY_CELLS
     low_margin, high_margin = int(start - domain.low < width), int(domain.high - stop < width)
-    return accumulate(sample, start + low_margin * width, width, _SUMMARY_CELLS - low_margin - high_margin).points()
+    cells = accumulate(sample, start + low_margin * width, width, _SUMMARY_CELLS - low_margin - high_margin)
+    return Sample.of(*cells.points(), workers=sample.workers), width

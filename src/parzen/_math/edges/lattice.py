@@ -1,0 +1,139 @@
+"""Bounds of one column with a Gaussian kernel: near each, a model times a smooth ratio of the data to the model.
+
+With g the model, R smoothing by the reflected kernel and fₙ the data, that is ``g · R fₙ / R g``, which has no bias
+where the model holds. A wide Gaussian is a sum of narrow ones on a lattice, so the change from the plain estimate is
+made by narrow kernels with signed weights, and the data's own component stays as it is.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from parzen._math.bandwidth.pair_sums import fast_length
+from parzen._math.edges.shapes import Shape
+from parzen._math.edges.zones import HANDOVER, KERNEL_REACH, Zone, raised, smoothed
+from parzen._math.engine import KernelSum
+from parzen._math.mixture import Component, Mixture
+from parzen._math.sample import Floats, Sample
+
+_LEAST_NODES = 256
+_OUTER_NODES = 8  # Narrow kernels further beyond an edge add nothing inside it.
+_KEPT = 1 / 24  # The share of the plain estimate that is never cancelled.
+_NODE_TOLERANCE = 1e-8
+_POLE_LAYERS, _POLE_RATIO, _POLE_CORE = 3, 8, 4.0
+
+Layer = tuple[Floats, Floats, float]  # Kernels' distances from the edge, their weights, and their deviation.
+
+
+def can_model(bare: Mixture) -> bool:
+    """Whether a lattice suits this mixture: the kernel is not far wider than the data, nor near their rounding."""
+    domain, h, sample = bare.domains[0], float(bare.scales[0]), bare.components[0].sample
+    if bare.dimension > 1 or domain.periodic or not bare.kernels[0].density.is_gaussian:
+        return False
+    low, high = float(sample.low[0]), float(sample.high[0])
+    near = [end for end in (domain.low, domain.high) if low - 1000 * h < end < high + 1000 * h]
+    return 1e8 * math.ulp(max(map(abs, near), default=0.0)) < h <= 2 * (high - low)
+
+
+def modelled(bare: Mixture, short: Sample, zones: list[Zone]) -> Mixture:
+    """The mixture with the zones' narrow kernels. ``short`` stands for its data."""
+    (data,), h, width = bare.components, float(bare.scales[0]), bare.domains[0].high - bare.domains[0].low
+    step = min(h / 3, max(max(map(_length, zones), default=0.0) / _LEAST_NODES, h / 128))
+    if width < 1e9 * step:
+        step = width / fast_length(math.ceil(width / step))
+    by_deviation, mass, parts = defaultdict(list), data.sample.total, [data]
+    for zone in zones:
+        layers, gain = _layers(bare, short, zone, step)
+        mass += gain
+        for distances, weights, deviation in layers:
+            by_deviation[deviation].append(np.stack([zone.edge.place + zone.edge.inwards * distances, weights]))
+    for deviation, groups in by_deviation.items():
+        places, weights = np.hstack(groups)
+        for sign in (1, -1):
+            if (chosen := sign * weights > 1e-13 * data.sample.total).any():
+                sample = Sample.of(places[chosen], sign * weights[chosen], workers=data.sample.workers)
+                parts.append(Component(sample, deviation / h, sign))
+    return replace(bare, components=tuple(parts), known_mass=mass if bare.rtol >= 50 * _NODE_TOLERANCE else None)
+
+
+def _length(zone: Zone) -> float:
+    """How far in a zone changes the plain estimate: by its model, by reflection, or by reflection at the other edge."""
+    margin, shared = KERNEL_REACH * zone.bandwidth, (1 - HANDOVER) * zone.edge.width
+    return shared if HANDOVER * zone.edge.width < margin else min(max(zone.end, margin), shared)
+
+
+def _layers(bare: Mixture, short: Sample, zone: Zone, step: float) -> tuple[list[Layer], float]:
+    """The kernels that a zone adds, and what they and the cut at its edge add to the mass."""
+    edge, length, margin = zone.edge, _length(zone), KERNEL_REACH * zone.bandwidth
+    count = fast_length(math.ceil((max(length, zone.end) + margin) / step))
+    if is_whole := count * step + margin > edge.width:
+        count = round(edge.width / step)
+    outer = math.ceil(margin / step) + _OUTER_NODES
+    cells = np.arange(-outer, count + outer * is_whole)
+    distances = (cells + 0.5) * step
+    inside, changed = slice(outer, outer + count), slice(outer - _OUTER_NODES, outer + count)
+
+    # With these weights, the narrow kernels would add up to the plain estimate.
+    rest = zone.bandwidth * math.sqrt(1 - (step / zone.bandwidth) ** 2)
+    axis = (edge.place + edge.inwards * distances)[:: edge.inwards]
+    sums = KernelSum(short, np.array([rest]), _NODE_TOLERANCE).grid(bare.densities, [axis])
+    plain = np.maximum(sums[:: edge.inwards], 0) * (step / rest)
+
+    folded = cells % (2 * count)
+    target, poles = np.bincount(np.minimum(folded, 2 * count - 1 - folded), plain, count), list[Layer]()
+    if zone.shape is not None and target.any():
+        target, poles = _corrected(zone, zone.shape, target, distances[inside], step)
+    # What exceeds the kept share goes on past the edge in a line. Each such pair of kernels is positive inside.
+    excess = np.maximum(target - _KEPT * plain[inside], 0)
+    mirrored, at_edge = excess[_OUTER_NODES - 1 :: -1], max(excess[:3] @ [15 / 8, -10 / 8, 3 / 8], 0)
+    changes = np.append(mirrored if poles else 2 * at_edge - mirrored, excess) - (1 - _KEPT) * plain[changed]
+    changes *= zone.side(distances[changed]) * (distances[changed] < length)
+
+    plain[changed] += changes
+    beyond = slice(outer + _OUTER_NODES)
+    lost = plain[beyond] @ bare.kernels[0].cumulative(-distances[beyond], step)
+    gain = changes.sum() - lost + sum(weights.sum() / 2 for _, weights, _ in poles)
+    return [(distances[changed], changes, step), *poles], float(gain)
+
+
+def _corrected(
+    zone: Zone, shape: Shape, reflected: Floats, distances: Floats, step: float
+) -> tuple[Floats, list[Layer]]:
+    """The lattice's weights with the model in them, and finer layers for a pole. Together they keep the mass."""
+    h, trust = zone.bandwidth, zone.trust(distances)
+    model, finest, poles = raised(shape(distances)), step, []
+    near, far = shape(np.array([step / 8, step]))
+    if near > 1.15 * far:
+        # Each layer has the pole rounded off at its own scale, less what the coarser layers have.
+        def rounded(t: Floats, scale: float) -> Floats:
+            return raised(shape(scale * ((t / scale) ** 4 + _POLE_CORE**4) ** 0.25))
+
+        model, offsets = rounded(distances, step), np.arange(int(4 * _POLE_CORE * _POLE_RATIO)) + 0.5
+        for _ in range(_POLE_LAYERS):
+            finest /= _POLE_RATIO
+            if finest < 1e4 * math.ulp(zone.edge.place):
+                break
+            t = offsets * finest
+            poles.append((t, np.maximum(rounded(t, finest) - rounded(t, finest * _POLE_RATIO), 0) * finest / step))
+    whole = model.copy()
+    for t, weights in poles:
+        whole += np.bincount(np.minimum(t / step, len(whole) - 1).astype(np.intp), weights, len(whole))
+
+    ratio, expected = reflected, np.maximum(smoothed(whole, math.sqrt((h / step) ** 2 - 1)), 1e-9 * model.max())
+    if zone.spread > h:
+        ratio, expected = smoothed(
+            np.stack([ratio, expected]) * trust, math.sqrt((zone.spread / h) ** 2 - 1) * h / step
+        )
+    ratio = np.maximum(ratio, 0) / np.maximum(expected, 1e-12 * expected.max())
+    share = trust * zone.side(distances)
+    ratio *= (share @ reflected) / max(share @ (ratio * whole), 1e-300)
+
+    layers = []
+    for t, weights in poles:
+        weights = weights * np.interp(t, distances, ratio * share)
+        layers.append((np.concatenate([-t[::-1], t]), np.concatenate([weights[::-1], weights]), float(2 * t[0])))
+    return reflected + trust * (ratio * model - reflected), layers
