@@ -226,6 +226,12 @@ def test_queries_that_are_not_finite(name, dimension, rows):
     np.testing.assert_array_equal(f.logpdf(points.T)[:3], [np.nan, -np.inf, -np.inf])
 
 
+def test_weights_that_are_all_tiny():
+    sample, points = Sample.of(np.array([0.0, 1.0]), np.array([1e-180, 1e-190])), np.array([[0.5, 20.0, 30.0]])
+    found = KernelSum(sample, np.ones(1), 1e-6).logs([parzen.kernel("gaussian").density], points)
+    assert_logs_close(found, exact_logs(sample, [1.0], LOG_KERNELS["gaussian"], points), 1e-6)
+
+
 def test_a_users_kernel_on_a_large_sample():
     def trapezoid(u):
         return np.clip(1 - np.abs(u), 0, 0.7) / 0.91

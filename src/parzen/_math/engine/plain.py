@@ -100,7 +100,7 @@ class GaussianProducts:
         # A deeper product is better left whole to BLAS, whose threads would only fight with ours.
         run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers if sample.dimension <= 2 else 1)
         if deepest > 550 or sample.weights is not None:
-            totals[totals < _TINY * sample.total] = np.nan
+            totals[totals < _TINY * max(sample.total, 1.0)] = np.nan
         return totals
 
 
