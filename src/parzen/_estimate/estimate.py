@@ -245,7 +245,7 @@ class KDE(Fitted, Inference):
         mixture = self._mixture
         if len(mixture.components) > 1:
             mixture = replace(mixture, components=(Component(self._sample),), known_mass=None)
-        logs = Edges(mixture, self._boundary, self._smoothing.may_widen).leave_one_out()
+        logs = Edges(mixture, self._boundary, self._smoothing.adjust).leave_one_out()
         slope = self._layout.log_slope(self._sample.columns)
         return logs if slope is None else logs + slope
 

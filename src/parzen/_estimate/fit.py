@@ -126,7 +126,7 @@ def assemble(
     bare = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
     if not adaptive:
         return KDE(
-            layout, sample, smoothing, Edges(bare, boundary, smoothing.may_widen).mixture(), boundary, False, dropped
+            layout, sample, smoothing, Edges(bare, boundary, smoothing.adjust).mixture(), boundary, False, dropped
         )
     if {kernel.name for kernel in smoothing.kernels if isinstance(kernel, Kernel)} != {"gaussian"}:
         raise ValueError("adaptive=True needs a continuous column, and the gaussian kernel in each of those")
@@ -134,4 +134,4 @@ def assemble(
         raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
     from parzen._math.adapted import adapted
 
-    return KDE(layout, sample, smoothing, adapted(bare, smoothing.may_widen or 1.0), boundary, True, dropped)
+    return KDE(layout, sample, smoothing, adapted(bare, smoothing.adjust or 1.0), boundary, True, dropped)

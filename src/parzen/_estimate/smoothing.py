@@ -30,7 +30,7 @@ class Smoothing:
     bandwidth : (q,) standard deviations (smoothing weights for categories), or a (q, q) covariance
     scales : (q,) what stretches each kernel's textbook form; kept apart so that a half-width stays exact
     root : the Cholesky factor of a covariance that is not diagonal
-    may_widen : nobody asked for this much detail, so near a bound the smoothing may be wider
+    adjust : the factor on an automatic bandwidth of one column, whose edges may then be smoothed more; else None
     """
 
     bandwidth: Floats
@@ -40,7 +40,7 @@ class Smoothing:
     rule: str
     reason: str
     warnings: tuple[str, ...] = ()
-    may_widen: bool = False
+    adjust: float | None = None
 
 
 def settle(
@@ -84,8 +84,8 @@ def settle(
         else:
             scales[j] = widths[j] / math.sqrt(kernel.second_moment) if math.isnan(scales[j]) else scales[j] * factors[j]
     reason = chosen.reason + _adjusted(factors)
-    may_widen = chosen.rule == "auto" and bool(factors.min() >= 1)
-    return Smoothing(widths, tuple(settled), scales, None, chosen.rule, reason, chosen.warnings, may_widen)
+    automatic = float(factors[0]) if chosen.rule == "auto" and len(kernels) == 1 else None
+    return Smoothing(widths, tuple(settled), scales, None, chosen.rule, reason, chosen.warnings, automatic)
 
 
 def _as_given(bandwidth: Floats) -> Selection:
