@@ -88,7 +88,13 @@ class Profile:
 
     @cached_property
     def peak(self) -> float:
-        return float(self.bounds.max())
+        """The largest |P|, less what the exponent takes from it on a piece where P is not constant."""
+        return max(
+            float(bound)
+            if len(piece.coefficients) == 1 or not (piece.quadratic or piece.linear)
+            else 1.02 * float(np.abs(_faded_at(piece, np.linspace(piece.start, stop, 65))).max())
+            for (piece, stop), bound in zip(self.spans(), self.bounds, strict=True)
+        )
 
     @cached_property
     def support(self) -> tuple[float, float]:
@@ -157,6 +163,10 @@ def mirror(pieces: Sequence[Piece], stop: float) -> tuple[Piece, ...]:
 
 def _polynomial_at(piece: Piece, u: Floats) -> Floats:
     return np.asarray(np.polyval(piece.coefficients[::-1], (u - piece.anchor) * piece.stretch), np.float64)
+
+
+def _faded_at(piece: Piece, u: Floats) -> Floats:
+    return _polynomial_at(piece, u) * np.exp(-piece.quadratic * u * u - piece.linear * np.abs(u))
 
 
 @cache
