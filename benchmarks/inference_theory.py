@@ -94,8 +94,9 @@ def rates(runs: int) -> None:
         print(f"{q:8}{slope:8.3f}{-4 / (4 + q):8.3f}{errors[-1] / formula[-1]:28.2f}", flush=True)
         ax.loglog(sizes, formula, **FORMULA, label="formula")
         ax.loglog(sizes, errors, **SIMULATED, label="simulated")
-        ax.set(xlabel="n", ylabel="integrated squared error")
-        ax.text(0.05, 0.06, f"slope {slope:.2f}; theory −4/{4 + q}", transform=ax.transAxes)
+        ax.yaxis.set_minor_formatter("")
+        ax.set(xlabel="n", ylim=(3e-6, 4e-4), ylabel="integrated squared error")
+        ax.text(0.05, 0.06, f"slope −{-slope:.2f}; theory −4/{4 + q}", transform=ax.transAxes)
     save(figure, "rates")
 
 

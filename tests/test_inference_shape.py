@@ -116,6 +116,13 @@ def test_estimated_error_is_near_the_known_one(rng):
     assert logged.mse == pytest.approx(fitted.mse / np.exp(2 * x), rel=1e-4)
 
 
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_error_follows_the_units(rng, unit):
+    data = rng.normal(size=200)
+    wanted = parzen.kde(data).error().optimal_bandwidth * unit
+    assert parzen.kde(data * unit).error().optimal_bandwidth == pytest.approx(wanted, rel=1e-4, abs=0)
+
+
 def test_error_with_a_full_matrix(rng):
     covariance = np.array([[1, 0.8], [0.8, 1]])
     e = parzen.kde(rng.multivariate_normal([0, 0], covariance, 20_000), 0.04 * covariance).error([0, 0])
@@ -197,6 +204,11 @@ def test_region_with_a_plateau_holds_all_of_it():
     region = parzen.kde([0.0, 1.0], kernel="uniform", half_width=1).hdr(0.3)
     assert (region.level, region.mass) == pytest.approx((0.5, 0.5))
     assert region.intervals == pytest.approx(np.array([[0, 1]]), abs=1e-9)
+
+
+def test_region_of_a_flat_density_is_everything(rng):
+    region = parzen.kde(rng.random(100), 3.0, period=1).hdr(0.8)
+    assert (region.mass, region.intervals.tolist()) == (pytest.approx(1), [[0, 1]])
 
 
 def test_compact_kernel_region(rng):

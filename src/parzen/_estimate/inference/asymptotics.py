@@ -90,8 +90,15 @@ def _pilot(f: KDE, is_integrated: bool) -> Mixture:
 
 def _bias(pilot: Mixture, points: Floats, root: Floats) -> Floats:
     """Half the trace of the kernel's covariance times the Hessian."""
-    derivatives, unit, covariance = Derivatives(pilot, points), np.eye(len(root), dtype=int), root @ root.T
-    return sum(covariance[i, j] / 2 * derivatives.partial(unit[i] + unit[j]) for i, j in np.argwhere(covariance))  # type: ignore[return-value]
+    deviations, derivatives, unit = (
+        np.hypot.reduce(root, axis=1),
+        Derivatives(pilot, points),
+        np.eye(len(root), dtype=int),
+    )
+    correlation, bias = (root / deviations[:, None]) @ (root / deviations[:, None]).T, np.zeros(points.shape[1])
+    for i, j in np.argwhere(correlation):
+        bias += correlation[i, j] / 2 * derivatives.partial(unit[i] + unit[j], units=deviations)
+    return bias
 
 
 def asymptotic_error(

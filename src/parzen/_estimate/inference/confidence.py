@@ -17,7 +17,6 @@ from parzen._math.inference.evidence import Reading
 from parzen._math.inference.limits import count_limits, normal_critical, normal_limits
 from parzen._math.kernels import Kernel
 from parzen._math.sketch.condensed import require_rows
-from parzen._math.sketch.condensed import require_rows
 
 if TYPE_CHECKING:
     from parzen._estimate.estimate import KDE
@@ -70,8 +69,6 @@ def _check(f: KDE, method: str, cluster: Any, pilot: float) -> None:
         )
     if cluster is not None:
         require_rows(f._sample, "cluster=")
-    if cluster is not None:
-        require_rows(f._sample, "cluster")
     if cluster is not None and f._source:
         raise ValueError(
             "cluster cannot be given for a conditional, which does not keep every row; "

@@ -53,7 +53,7 @@ def _peak_pvalues(f: KDE, peaks: Peaks, level: float, rng: np.random.Generator) 
     survey, points = Survey.of(f, 1), np.hstack([peaks.points, peaks.passes])
     evidence = survey.evidence
     is_live, live = survey.locate(points)
-    estimate, variance, _ = evidence.read(live, is_centred=False)
+    estimate, variance, *_ = evidence.read(live, is_centred=False)
     heights, errors = np.nan_to_num(survey.densities(np.array([estimate, np.sqrt(variance)]), points, is_live))
     rises = 2 * (heights[:count] - heights[count:]) / np.maximum(errors[:count] + errors[count:], 1e-300)
 
@@ -79,7 +79,7 @@ def hdr(f: KDE, mass: float) -> Region:
     codes = relief.line[0] if kernel.is_ordered else np.arange(float(kernel.levels))
     chances = f._pdf(codes[None])
     level, mass = regions.level_of_categories(chances, mass)
-    return Region(level, mass, None, column.decode(codes[chances >= level * (1 - 1e-9)]), f)
+    return Region(level, mass, None, column.decode(codes[chances >= level * (1 - regions.TIE)]), f)
 
 
 def derivative(f: KDE, x: Any, order: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from parzen._estimate.inference.arguments import positive
 from parzen._estimate.layout import Layout
+from parzen._math.inference.regions import TIE
 from parzen._math.sample import Floats
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class Region:
 
     def contains(self, x: Any) -> Any:
         """Whether each point lies in the region."""
-        return self._estimate.pdf(x) >= self.level * (1 - 1e-9)
+        return self._estimate.pdf(x) >= self.level * (1 - TIE)
 
 
 @dataclass(frozen=True)

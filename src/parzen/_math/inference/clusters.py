@@ -35,11 +35,11 @@ class Clusters:
 
     def read(self, points: Floats) -> Reading:
         """Liang and Zeger's (1986) variance, with each cluster's residual scaled up for its pull on the estimate."""
-        estimate, alone, step = self.evidence.read(points)
+        estimate, alone, step, edge = self.evidence.read(points)
         variance = np.array([residuals @ residuals for residuals in self._residuals(points, estimate)])
         # Where observations are too few to show how alike a cluster's are, a whole cluster counts as one.
         whole = step * max(1.0, float(self._shares @ self._shares) * self.evidence.sample.effective_size)
-        return Reading(estimate, variance, step * (variance + whole**2) / (alone + whole * step))
+        return Reading(estimate, variance, step * (variance + whole**2) / (alone + whole * step), edge)
 
     def _residuals(self, points: Floats, estimate: Floats) -> Iterator[Floats]:
         """For each point, what every cluster adds to the estimate beyond its share."""

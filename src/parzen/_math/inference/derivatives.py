@@ -25,8 +25,8 @@ class Derivatives:
     points: Floats
     _sums: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
 
-    def partial(self, orders: Sequence[int], logged: Sequence[int] = ()) -> Floats:
-        """Of the density in the data's units, where the ``logged`` columns hold y = ln x.
+    def partial(self, orders: Sequence[int], logged: Sequence[int] = (), units: Floats | float = 1.0) -> Floats:
+        """Of the density in the data's units, for steps of ``units``. The ``logged`` columns hold y = ln x.
 
         There the density is g(y)/x, and its r-th derivative is (D - 1)...(D - r) g(y) / xʳ⁺¹.
         """
@@ -38,7 +38,9 @@ class Derivatives:
                 shift = -(step + 1) * mixture.scales[j] if j in logged else 0.0
                 operator = _times(operator, slopes[:, j], shift)
         total = sum(coefficient * self._in_scales(key) for key, coefficient in operator.items())
-        exponent = -float(np.log(mixture.scales) @ orders) - sum((orders[j] + 1) * self.points[j] for j in logged)
+        exponent = -float(np.log(mixture.scales / units) @ orders) - sum(
+            (orders[j] + 1) * self.points[j] for j in logged
+        )
         return total * np.exp(np.where(total == 0, 0, exponent))
 
     def _in_scales(self, orders: tuple[int, ...]) -> Floats:

@@ -18,11 +18,16 @@ from parzen._math.sample import Floats, Sample
 
 
 class Reading(NamedTuple):
-    """An estimate, its variance, and ``step``: about what one more observation there would add to the estimate."""
+    """Attributes
+    ----------
+    step : about what one more observation at the point would add to the estimate
+    edge : the share of the variance that is due to a bound
+    """
 
     estimate: Floats
     variance: Floats
     step: Floats
+    edge: Floats | float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,9 @@ class Evidence:
         height, usual = cube / square, squared.total / self.total
         prior = usual * height**2
         weight = (sums[squared, 2] + usual * prior) / (sums[sample, 2] + (sums[opposed, 2] if opposed else 0) + prior)
-        return Reading(estimate, np.maximum(variance, 0) / self.total**2, height * weight * self.skew / self.total)
+        edge = 1 - math.prod(smoother.free_integrals[0] for smoother in self.smoothers) / square
+        step = height * weight * self.skew / self.total
+        return Reading(estimate, np.maximum(variance, 0) / self.total**2, step, np.clip(edge, 0, 1))
 
     def _sums(self, sample: Sample, power: int, points: Floats) -> Floats:
         """``Σ w M^power`` at each point."""

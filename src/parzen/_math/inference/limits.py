@@ -25,9 +25,11 @@ def count_limits(reading: Reading, critical: float) -> tuple[Floats, Floats]:
 
     They are the normal limits where the count is large, and stay above zero where no observation is near.
     """
-    estimate, variance, step = reading
+    estimate, variance, step, edge = reading
     count, size = variance / step**2, np.maximum(estimate, 0)
     low = estimate + step * (_gamma_quantile(count + 0.5, -critical) - count)
+    # Beside a bound M has a deep negative lobe, so a density that rises from there undoes the skewness.
+    low -= edge * np.maximum(low - (estimate - critical * np.sqrt(variance)), 0)
     high = size + step * (_gamma_quantile(count + 0.5, critical) - count)
     # The shift must not let one or two observations rule out a small density.
     seen = np.clip(size**2 / np.maximum(variance, 1e-300), 1, 1e300)

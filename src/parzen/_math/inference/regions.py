@@ -8,6 +8,9 @@ from parzen._math.draws import draw
 from parzen._math.inference.relief import Relief
 from parzen._math.sample import Floats
 
+TIE = 1e-9
+"""Densities this close to the level, relative to it, count as reaching it."""
+
 _DRAWS = 1 << 16
 _SECTIONS = 16
 
@@ -16,14 +19,14 @@ def level_from_draws(relief: Relief, mass: float) -> tuple[float, float]:
     """The log density that this share of seeded draws reach, and the share that do, ties included."""
     heights = relief.heights(draw(relief.mixture, _DRAWS, np.random.default_rng(0)))
     level = float(np.quantile(heights, 1 - mass, method="lower"))
-    return level, float(np.mean(heights >= level))
+    return level, float(np.mean(heights >= level - TIE))
 
 
 def level_of_categories(chances: Floats, mass: float) -> tuple[float, float]:
     """The largest chance such that those at least as large add up to ``mass``, and their sum."""
     ordered = np.sort(chances)[::-1]
     level = ordered[np.cumsum(ordered[:-1]).searchsorted(mass * (1 - 1e-12))]
-    return float(level), float(chances[chances >= level * (1 - 1e-12)].sum())
+    return float(level), float(chances[chances >= level * (1 - TIE)].sum())
 
 
 def intervals(relief: Relief, mass: float) -> tuple[float, float, Floats]:
@@ -54,7 +57,8 @@ def intervals(relief: Relief, mass: float) -> tuple[float, float, Floats]:
             high, short, excess, side = level, trial[0] - mass, excess / (1 + (side < 0)), -1
         share = np.clip(excess / (excess - short), 1e-6, 1 - 1e-6)
         level = high + float(np.log(share + (1 - share) * np.exp(low - high)))
-    return low, min(found[0], 1.0), found[1]
+    held, ends = region(low - TIE, rounds)
+    return low, min(held, 1.0), ends
 
 
 def _guess(relief: Relief, mass: float) -> float:

@@ -137,18 +137,17 @@ class Smoother:
 
     def integrals(self, x: Floats) -> Floats:
         """``∫M²`` and ``∫M³`` over the inside of the bounds, shaped (2, len(x)), for a pilot of 1."""
-        if self.is_discrete:
-            return np.ones((2, len(x)))
         is_near = self.is_near_bound(x)
         near, index = np.unique(x[is_near], return_inverse=True)
-        result = np.repeat(self._free_integrals, len(x), axis=1)
+        result = np.repeat(self.free_integrals, len(x), axis=1)
         if len(near):
             result[:, is_near] = self._integrals(near)[:, index]
         return result
 
     @cached_property
-    def _free_integrals(self) -> Floats:
-        return replace(self, domain=Domain())._integrals(np.zeros(1))
+    def free_integrals(self) -> Floats:
+        """The same away from bounds."""
+        return np.ones((2, 1)) if self.is_discrete else replace(self, domain=Domain())._integrals(np.zeros(1))
 
     def _integrals(self, x: Floats) -> Floats:
         series = self._polynomials(x)

@@ -1,8 +1,8 @@
 """A test that two weighted samples have the same density.
 
 It looks at the integrated squared difference of their Gaussian estimates (Anderson, Hall and Titterington 1994) and at
-their largest standardised difference, each at three bandwidths, and takes whichever stands out most. All is computed on
-cells chosen without regard to which sample a point is from, so their coarseness can cost power but not change the level.
+their largest standardised difference, each at three bandwidths, and takes whichever stands out most. All is computed
+on cells chosen blind to which sample a point is from, so their coarseness can cost power but not change the level.
 """
 
 from __future__ import annotations
