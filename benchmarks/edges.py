@@ -13,7 +13,7 @@ from scipy.stats import gmean
 import parzen
 from benchmarks.edge_densities import BOUNDED, KINDS
 
-_SEED = 1  # Tuning used other samples.
+_SEED = 2  # Tuning used other samples.
 
 
 def _getdist(x, bounds):
@@ -97,7 +97,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=["accuracy", "speed"], default=["accuracy", "speed"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[200, 1000, 10_000])
-    parser.add_argument("--samples", type=int, default=40)
+    parser.add_argument("--samples", type=int, default=60)
     parser.add_argument("--each", action="store_true", help="show every density")
     options = parser.parse_args()
     warnings.simplefilter("ignore", parzen.ParzenWarning)

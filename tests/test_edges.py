@@ -194,3 +194,9 @@ def test_too_many_images_are_refused_before_memory_is_taken():
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
+
+
+def test_eight_bounded_columns_have_room():
+    data = np.random.default_rng(7).random((1000, 8))
+    f = parzen.kde(data, 0.22, bounds=(0, 1))
+    np.testing.assert_allclose(f.marginal(0).pdf([0, 0.5, 1]), 1, atol=0.2)

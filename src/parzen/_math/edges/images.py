@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from parzen._math.cells import accumulate
 from parzen._math.compiler import SMALL_ROWS
+from parzen._math.domain import Domain
 from parzen._math.edges.slopes import FIT_REACH, MirrorWeight, fit_slope
 from parzen._math.kernels import Kernel
 from parzen._math.mixture import Component, Mixture
@@ -18,7 +20,7 @@ MAX_IMAGES = 1 << 22
 """How many values the images may hold, beyond ten times the data's."""
 
 _CANCELLATION = 60.0  # The most by which negative images, in all columns together, may magnify a relative error.
-_SLOPED_CUT = 1e-4  # Sloped images end where the kernel has fallen to this share of its peak.
+_SLOPED_CUTS = (1e-4, 1e-2, 0.1)  # Sloped images end at this share of the kernel's peak: the first that has room.
 
 
 class Points(NamedTuple):
@@ -34,20 +36,14 @@ class Points(NamedTuple):
 
     def components(self, of: Component) -> list[Component]:
         """The positive and the negative points, with the kernels of the component that they are images of."""
-        signed = ((sign, self.take(sign * self.weights > 1e-300)) for sign in (1, -1))
-        return [
-            Component(
-                Sample.of(part.columns, sign * part.weights, workers=of.sample.workers),
-                of.factor,
-                sign * of.coefficient,
-            )
-            for sign, part in signed
-            if len(part.weights)
-        ]
-
-
-def _joined(parts: list[Points]) -> Points:
-    return Points(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+        parts = []
+        for sign in (1, -1):
+            chosen = sign * self.weights > 1e-300
+            if chosen.any():
+                columns, weights, _ = self if chosen.all() else self.take(chosen)
+                sample = Sample.of(columns, weights if sign > 0 else -weights, workers=of.sample.workers)
+                parts.append(Component(sample, of.factor, sign * of.coefficient))
+        return parts
 
 
 def images_of(bare: Mixture, part: Component, columns: list[int], is_sloped: bool, may_condense: bool) -> Points:
@@ -67,32 +63,35 @@ def images_of(bare: Mixture, part: Component, columns: list[int], is_sloped: boo
     images = Points(np.empty((bare.dimension, 0)), np.empty(0), np.empty(0, np.intp))
     for j, reach in reaches.items():
         domain, found = bare.domains[j], [images]
-        width = domain.high - domain.low
         for side, edge in enumerate((domain.low, domain.high)):
             if not math.isfinite(edge):
                 continue
             # A point near this edge has an image beyond it or, on a circle, beyond the other.
             beyond = 1 - side if domain.periodic else side
-            points = _joined([_rows_near(sample, j, edge, side, reach[beyond]), images])
             weigh = _mirror_weight(bare, part, j, side, len(sloped)) if j in sloped else None
-            weights = points.weights
-            while len(points.weights):
-                edge, outwards = ((domain.low, -1), (domain.high, 1))[beyond]
-                if not math.isfinite(edge):
-                    break
-                values = points.columns[j]
-                moved = values + outwards * width if domain.periodic else edge + (edge - values)
-                is_kept = outwards * (moved - edge) <= reach[beyond]
-                points = points._replace(weights=weights).take(is_kept)
-                points.columns[j], weights = moved[is_kept], points.weights
-                found.append(
-                    points._replace(weights=weights * weigh(abs(points.columns[j] - edge))) if weigh else points
-                )
-                if sum(more.columns.size for more in found) > room:
-                    raise _too_many_images()
-                weigh, beyond = None, beyond if domain.periodic else 1 - beyond
-        images = _joined(found)
+            for points in (_rows_near(sample, j, edge, side, reach[beyond]), images):
+                for count, more in enumerate(_generations(points, j, domain, beyond, reach)):
+                    factors = weigh(abs(more.columns[j] - edge)) if weigh and not count else None
+                    found.append(more if factors is None else more._replace(weights=more.weights * factors))
+                    if sum(each.columns.size for each in found) > room:
+                        raise _too_many_images()
+        images = Points(*(np.concatenate(arrays, axis=-1) for arrays in zip(*found, strict=True)))
     return images
+
+
+def _generations(points: Points, j: int, domain: Domain, beyond: int, reach: tuple[float, float]) -> Iterator[Points]:
+    """The points' images beyond the low (0) or high (1) edge of column j, then the images of those, and so on."""
+    while len(points.weights):
+        edge, outwards = ((domain.low, -1), (domain.high, 1))[beyond]
+        if not math.isfinite(edge):
+            return
+        values = points.columns[j]
+        moved = values + outwards * (domain.high - domain.low) if domain.periodic else edge + (edge - values)
+        is_kept = outwards * (moved - edge) <= reach[beyond]
+        points = points.take(is_kept)
+        points.columns[j] = moved[is_kept]
+        yield points
+        beyond = beyond if domain.periodic else 1 - beyond
 
 
 def _reaches(
@@ -106,7 +105,7 @@ def _reaches(
     sample, scales = part.sample, bare.scales_of(part)
     lightest = 1.0 if sample.weights is None else float(sample.weights.min())
     share = max(max(bare.rtol, 1e-16) / 16 * lightest / sample.total, 1e-300)
-    for deepest in (None, 1e-300, share):
+    for deepest, cut in ((None, _SLOPED_CUTS[0]), (1e-300, _SLOPED_CUTS[0]), *((share, cut) for cut in _SLOPED_CUTS)):
         reaches = {}
         for j in columns:
             profile, domain, low, high = bare.kernels[j].density, bare.domains[j], sample.low[j], sample.high[j]
@@ -115,12 +114,11 @@ def _reaches(
             if bare.dimension > 1:
                 gaps = np.array([high - domain.low, domain.high - low])
             gaps = np.full(2, gaps.max()) if domain.periodic else gaps
-            most = _SLOPED_CUT if j in sloped else deepest
+            most = cut if j in sloped else deepest
             limit = profile.support[1] if most is None else profile.reach(most)
             reaches[j] = tuple(np.minimum(gaps + profile.reach(share) * scales[j], limit * scales[j]).tolist())
-        if bare.dimension == 1 or _expected_values(bare, sample, reaches) <= (
-            MAX_IMAGES if deepest is None else room / 2
-        ):
+        budget = MAX_IMAGES if deepest is None else room
+        if bare.dimension == 1 or _expected_values(bare, sample, reaches) <= 0.7 * budget:
             break
     return reaches
 

@@ -84,12 +84,13 @@ def _layers(bare: Mixture, short: Sample, zone: Zone, step: float) -> tuple[list
     plain = np.maximum(sums[:: edge.inwards], 0) * (step / rest)
 
     folded = cells % (2 * count)
-    target, poles = np.bincount(np.minimum(folded, 2 * count - 1 - folded), plain, count), list[Layer]()
+    target: np.ndarray = np.bincount(np.minimum(folded, 2 * count - 1 - folded), plain, count)
+    poles: list[Layer] = []
     if zone.shape is not None and target.any():
         target, poles = _corrected(zone, zone.shape, target, distances[inside], step)
     # What exceeds the kept share goes on past the edge in a line. Each such pair of kernels is positive inside.
     excess = np.maximum(target - _KEPT * plain[inside], 0)
-    mirrored, at_edge = excess[_OUTER_NODES - 1 :: -1], max(excess[:3] @ [15 / 8, -10 / 8, 3 / 8], 0)
+    mirrored, at_edge = excess[_OUTER_NODES - 1 :: -1], max(float(excess[:3] @ [15, -10, 3]) / 8, 0.0)
     changes = np.append(mirrored if poles else 2 * at_edge - mirrored, excess) - (1 - _KEPT) * plain[changed]
     changes *= zone.side(distances[changed]) * (distances[changed] < length)
 

@@ -59,7 +59,8 @@ def _terms(t: Floats, span: Floats | float) -> Floats:
     """The terms, along the first axis, at shares t of a window that covers the share ``span`` of the domain."""
     far, log = np.log(np.maximum(1 - t * span, 1e-9)), np.log(t)
     terms = np.zeros((_NONE + 1, *far.shape))
-    for index, term in enumerate([1.0, t, t * t, t * t * t, log, log * log, np.sqrt(t), np.log(t + 0.25), far]):
+    terms[_ONE] = 1
+    for index, term in enumerate([t, t * t, t * t * t, log, log * log, np.sqrt(t), np.log(t + 0.25), far], _T):
         terms[index] = term
     return terms
 
@@ -150,7 +151,7 @@ def _fit_models(counts: Floats, spans: Floats) -> tuple[Floats, Floats, Floats]:
     terms, counts = (at_nodes[..., :_BINS] + at_nodes[..., _BINS:]) / 2, counts[:, None, None, :]
     across, ridge = terms.swapaxes(2, 3), 1e-4 * np.eye(_MODELS.shape[1])
 
-    def solve(weights: Floats, residuals: Floats) -> Floats:
+    def solve(weights: Floats, residuals: Floats) -> np.ndarray:
         return np.linalg.solve((terms * weights) @ across + ridge, terms @ residuals.swapaxes(2, 3)).swapaxes(2, 3)
 
     def expected(coefficients: Floats) -> Floats:
@@ -185,7 +186,7 @@ def edges_of(sample: Sample, domain: Domain, bandwidth: float) -> tuple[list[Edg
         values, totals = np.unique(short.columns[0], return_counts=True)
     else:
         values, ranks = np.unique(short.columns[0], return_inverse=True)
-        totals = np.bincount(ranks, short.weights)  # type: ignore[assignment]
+        totals = np.bincount(ranks, short.weights)
     ends = [inwards for inwards, end in ((1, domain.low), (-1, domain.high)) if math.isfinite(end)]
     edges = [Edge(sample, domain, inwards, values, totals / sample.total) for inwards in ends]
     return edges, short if cell <= bandwidth / 4 else sample

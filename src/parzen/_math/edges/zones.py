@@ -19,7 +19,6 @@ _PLAIN_ZONE, _WIDENED_ZONE = 16.0, 4096.0  # The most that a model is used for.
 _FADE = 4.0
 
 _SCORE_CELLS = 256
-_VARIANCE_CHARGE = 3.6  # Cross-validation has 2; more steadies its choice.
 
 
 @dataclass(frozen=True)
@@ -83,12 +82,14 @@ def _best_spread(edge: Edge, shape: Shape, end: float, narrowest: float) -> floa
     step = length / _SCORE_CELLS
     least = max(narrowest, step)
     spreads = least * 2 ** np.arange(0, max(math.log2(length / 2 / least), 0) + 1e-9, 0.5)
-    centres, counts = (np.arange(_SCORE_CELLS) + 0.5) * step, edge.counts(np.arange(_SCORE_CELLS + 1) * step)
-    model = raised(shape.masses(np.arange(_SCORE_CELLS + 1) * step))
+    ends = np.linspace(0, length, _SCORE_CELLS + 1)
+    centres, counts, model = ends[1:] - step / 2, edge.counts(ends), raised(shape.masses(ends))
     data, smooth_model = smoothed(np.stack([counts, model])[:, None], spreads[:, None] / step)
     factors = model / smooth_model
     factors *= counts.sum() / (factors * data).sum(axis=1, keepdims=True)
     fitted, near = factors * data, np.exp(-2 * np.minimum(centres / spreads[:, None], 6) ** 2)
     own = factors * (1 + near + near[:, ::-1]) * (step / math.sqrt(2 * math.pi) / spreads[:, None])
-    best = int(np.argmin((fitted * (fitted - 2 * counts) + _VARIANCE_CHARGE * own * counts).sum(axis=1)))
+    # Cross-validation charges 2. More steadies its choice, but is for samples large enough to have tested the model.
+    charge = np.interp(math.log10(edge.size), [2.3, 3.0], [2.6, 3.6])
+    best = int(np.argmin((fitted * (fitted - 2 * counts) + charge * own * counts).sum(axis=1)))
     return float(spreads[best]) if best else narrowest
