@@ -231,3 +231,9 @@ def test_adjust_smooths_an_adaptive_estimate_more_or_less():
     x = np.linspace(-3, 3, 2001)
     wiggles = [np.abs(np.diff(parzen.kde(data, adaptive=True, adjust=a).pdf(x))).sum() for a in (0.5, 1, 3)]
     assert wiggles[0] > 1.2 * wiggles[1] > 1.44 * wiggles[2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tails_do_not_swamp_the_moments_on_a_log_scale(seed):
+    data = np.exp(2 * np.random.default_rng(seed).normal(size=300))
+    assert parzen.kde(data, scale="log", adaptive=True).mean() == pytest.approx(data.mean(), rel=0.75)

@@ -226,6 +226,17 @@ def test_queries_that_are_not_finite(name, dimension, rows):
     np.testing.assert_array_equal(f.logpdf(points.T)[:3], [np.nan, -np.inf, -np.inf])
 
 
+@pytest.mark.parametrize("rows", [20, 400])
+def test_a_product_of_many_kernels_does_not_underflow(rows):
+    rng = np.random.default_rng(0)
+    sample, points, scales = Sample.of(rng.random((1500, rows))), rng.random((1500, 8)), np.full(1500, 1.0)
+    for limit in (0, 1 << 30):  # The loops, then NumPy.
+        sums = KernelSum(sample, scales, 1e-6)
+        sums._numpy_terms = limit
+        found = sums.logs([parzen.kernel("epanechnikov").density] * 1500, points)
+        assert_logs_close(found, exact_logs(sample, scales, LOG_KERNELS["epanechnikov"], points), 1e-6)
+
+
 def test_weights_that_are_all_tiny():
     sample, points = Sample.of(np.array([0.0, 1.0]), np.array([1e-180, 1e-190])), np.array([[0.5, 20.0, 30.0]])
     found = KernelSum(sample, np.ones(1), 1e-6).logs([parzen.kernel("gaussian").density], points)

@@ -14,6 +14,7 @@ import numpy as np
 from parzen._loops.jit import inline, loop
 from parzen._loops.simd import (
     LANES,
+    absolute,
     exp2,
     lane_max,
     lane_sum,
@@ -24,6 +25,7 @@ from parzen._loops.simd import (
     scratch,
     splat,
     store,
+    where_less,
 )
 from parzen._loops.terms import EMPTY_SHIFT, Floats, Integers, add_terms, log_bound, pieces_between, profile_at
 
@@ -162,7 +164,11 @@ def _add_profile_block(
         first, last = pieces_between(table, offsets[j], offsets[j + 1], low, high)
         for i in range(0, size, LANES):
             factor, exponent = profile_at(table, first, last, x - load(blocks, at + i))
-            store(factors, i, load(factors, i) * factor)
+            factor *= load(factors, i)
+            if j % 4 == 3:  # Keep a product of many from underflowing.
+                exponent += where_less(absolute(factor), 2.0**-200, -200.0, 0.0)
+                factor *= where_less(absolute(factor), 2.0**-200, 2.0**200, 1.0)
+            store(factors, i, factor)
             store(exponents, i, load(exponents, i) + exponent)
     for i in range(used, size):
         factors[i] = 0.0

@@ -19,6 +19,7 @@ _CELLS_PER_BANDWIDTH = 16
 _CELL_PER_STEP = 0.36  # Cells this wide, in rounding steps, hide the rounding.
 _NUDGE = 1e-6  # In cells. Keeps round values off the cell walls, where rounding error would pick their side.
 _TOP_CELLS = 4  # The data span at most this many cells of the top level.
+_TAIL_ROWS = 8
 _REACH = 7  # Cells past a bound whose kernels still matter inside it.
 
 
@@ -31,7 +32,24 @@ def adapt_line(sample: Sample, bandwidth: float, low: float, high: float, period
         kept = (nodes >= 0) & (nodes < last - 0.5) if periodic else (nodes > first - _REACH) & (nodes < last + _REACH)
         if kept.any():
             layers.append(Layer(origin + cell * nodes[None, kept], weights[kept], KERNEL * cell / bandwidth))
+    for side, end, bound in ((-1, sample.low[0], low), (1, sample.high[0], high)):
+        if math.isinf(bound):
+            _rein_in(layers, side, float(end), bandwidth, _TAIL_ROWS / sample.effective_size)
     return layers
+
+
+def _rein_in(layers: list[Layer], side: int, end: float, bandwidth: float, tail_share: float) -> None:
+    """Fade out the weight beyond the last observation, in place, on the scale of the tail before it.
+
+    The widest kernels leave traces far outside the data, which would swamp the moments, above all on a log scale.
+    """
+    beyond = [side * (layer.centres[0] - end) for layer in layers]
+    distances, weights = np.concatenate(beyond), np.concatenate([layer.weights for layer in layers])
+    order = np.argsort(-distances)
+    start = np.cumsum(weights[order]).searchsorted(min(tail_share, 0.5) * weights.sum())
+    reach = max(-distances[order[start]] / 3, bandwidth)
+    for layer, distance in zip(layers, beyond, strict=True):
+        layer.weights[:] *= np.exp(-0.5 * np.clip(distance / reach, 0, 30) ** 2)
 
 
 def pyramid_of(

@@ -13,6 +13,7 @@ from parzen._math.threads import run_ranges
 
 _TERMS = 1 << 16  # At a time, so that they stay in cache.
 _TINY = 1e-250
+_SAFE_PRODUCT = 12  # More factors than this could underflow, so their sizes move to the exponent.
 
 
 def plain_sums(
@@ -33,6 +34,9 @@ def plain_sums(
             else:
                 factor, exponent = profile.split(distance, scale)
                 factors = factor if factors is None else np.multiply(factors, factor, out=factors)
+                if len(profiles) > _SAFE_PRODUCT:
+                    factors, powers = np.frexp(factors)
+                    exponent = powers * math.log(2) + (0 if exponent is None else exponent)
             if exponent is not None:
                 exponents = exponent if exponents is None else np.add(exponents, exponent, out=exponents)
         if skipped is not None:
