@@ -64,6 +64,12 @@ def test_a_change_in_dependence_alone(rng, q, shape):
     assert parzen.compare(a, same, a[:1], draws=199).pvalue > 0.05
 
 
+def test_large_samples_in_three_columns(rng):
+    a, b, c, d = rng.normal(size=(4, 50_000, 3))
+    assert np.median([parzen.compare(a, same, a[:1], draws=99, bandwidth=0.1).pvalue for same in (b, c, d)]) > 0.05
+    assert parzen.compare(a, b * [1, 1, 1.05], a[:1], draws=99, bandwidth=0.1).pvalue == 0.01
+
+
 def test_columns_match_by_name_and_categories_by_label(rng):
     a = {"x": rng.normal(size=300), "g": rng.choice(["b", "c"], 300)}
     same = parzen.compare(a, {"g": a["g"], "x": a["x"]}, draws=99)

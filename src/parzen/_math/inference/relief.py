@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from parzen._math.expectations import whole_numbers
 from parzen._math.inference import binning
 from parzen._math.mixture import Mixture
 from parzen._math.quantiles import extent
@@ -74,7 +75,7 @@ class Relief:
         mixture = self.mixture
         kernel, (low, high) = mixture.kernels[0], extent(mixture, 0, 1e-17)
         if mixture.discrete:
-            nodes = np.arange(math.ceil(low), math.floor(high) + 1.0)
+            nodes = whole_numbers(mixture, 1e-17)
             return nodes, self.heights(nodes[None])
         stretches = []
         for part in mixture.components:

@@ -25,23 +25,22 @@ def equal_density_test(
     first: Sample, second: Sample, smoothers: Sequence[Smoother], draws: int, rng: np.random.Generator
 ) -> tuple[float, float]:
     """The statistic and its p-value."""
-    squared = first.squared_weights(), second.squared_weights()
-    parts = list(dict.fromkeys([first, second, *squared]))
-    rows = np.hstack([part.columns for part in parts])
+    rows = np.hstack([first.columns, second.columns])
     labels, count = binning.cells(rows, [smoother.deviation / 2 for smoother in smoothers])
     centres = binning.centroids(rows, None, labels, count)[0]
     if count > _MAX_CELLS:
         centres, nearest = _merged(centres, smoothers, rng)
         labels, count = nearest[labels], _MAX_CELLS
-    split = np.split(labels, np.cumsum([part.rows for part in parts[:-1]]))
-    sums = {part: np.bincount(cell, part.weights, count) for part, cell in zip(parts, split, strict=True)}
-    shares = sums[first] / first.total, sums[second] / second.total
+    sums, squares, fourths = zip(
+        *map(_power_sums, (first, second), np.split(labels, [first.rows]), (count, count)), strict=True
+    )
+    shares = sums[0] / first.total, sums[1] / second.total
 
     sizes = first.effective_size, second.effective_size
     pooled = (shares[0] * sizes[0] + shares[1] * sizes[1]) / sum(sizes)
 
     is_plain = all(sample.weights is None or sample.is_counts for sample in (first, second))
-    counts = sums[first] + sums[second]
+    counts = sums[0] + sums[1]
     if is_plain and min(first.total, second.total) <= _MAX_PERMUTED and counts.sum() < 1e9 and not (counts % 1).any():
 
         def null(size: int) -> Floats:
@@ -49,10 +48,10 @@ def equal_density_test(
             return drawn / first.total - (counts - drawn) / second.total
 
     else:
-        variances = sums[squared[0]] / first.total**2, sums[squared[1]] / second.total**2
 
         def null(size: int) -> Floats:
-            errors = _noise(shares[0], variances[0], size, rng) - _noise(shares[1], variances[1], size, rng)
+            errors = _noise(squares[0], fourths[0], size, rng) / first.total
+            errors -= _noise(squares[1], fourths[1], size, rng) / second.total
             return errors - errors.sum(axis=1, keepdims=True) * pooled
 
     distances = _squared_distances(centres, centres, smoothers)
@@ -76,22 +75,35 @@ def equal_density_test(
     return float(scores[0]), float(np.mean(scores >= scores[0] - 1e-6))
 
 
-def _noise(shares: Floats, variances: Floats, size: int, rng: np.random.Generator) -> Floats:
-    """A sample's error in each cell, as if each observation's were given a random sign (the wild bootstrap).
+def _power_sums(sample: Sample, labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """Σw, Σw² and Σw⁴ in each cell. A row that stands for several observations counts them as of equal weight."""
+    weights, squares = sample.weights, sample.squared_weights().weights
+    if weights is None or squares is None:
+        return [np.bincount(labels, None, count)] * 3
+    return [np.bincount(labels, terms, count) for terms in (weights, squares, squares * (squares / weights) ** 2)]
 
-    A sign and a normal variable are mixed so as to have the fourth moment of the sum of a cell's signs.
+
+def _noise(squares: Floats, fourths: Floats, size: int, rng: np.random.Generator) -> Floats:
+    """Each cell's sum of weights, as if every observation were given a random sign (the wild bootstrap).
+
+    A sign and a normal variable are mixed so as to have the variance and the fourth moment of that sum.
     """
-    lone = np.sqrt(np.minimum(variances / np.maximum(shares**2, 1e-300), 1))
-    errors = rng.standard_normal((size, len(shares))) * np.sqrt(variances * (1 - lone))
-    errors += (2.0 * rng.integers(0, 2, errors.shape, np.int8) - 1) * np.sqrt(variances * lone)
-    return errors
+    signed = np.minimum(np.sqrt(fourths), squares)
+    errors = rng.standard_normal((size, len(squares))) * np.sqrt(squares - signed)
+    return errors + (2.0 * rng.integers(0, 2, errors.shape, np.int8) - 1) * np.sqrt(signed)
 
 
 def _merged(centres: Floats, smoothers: Sequence[Smoother], rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
     """Some of the centres, and the nearest of those to each."""
+    labels, widths = np.arange(centres.shape[1]), np.array([smoother.deviation for smoother in smoothers])
+    while centres.shape[1] > 64 * _MAX_CELLS:  # A coarser lattice is quicker than a search from so many.
+        coarser, count = binning.cells(centres, widths)
+        if count < 4 * _MAX_CELLS:
+            break
+        centres, labels, widths = binning.centroids(centres, None, coarser, count)[0], coarser[labels], 1.4 * widths
     kept = centres[:, rng.choice(centres.shape[1], _MAX_CELLS, replace=False)]
     blocks = np.array_split(centres, -(-centres.shape[1] // 128), axis=1)
-    return kept, np.concatenate([_squared_distances(block, kept, smoothers).argmin(axis=1) for block in blocks])
+    return kept, np.concatenate([_squared_distances(block, kept, smoothers).argmin(axis=1) for block in blocks])[labels]
 
 
 def _squared_distances(these: Floats, those: Floats, smoothers: Sequence[Smoother]) -> Floats:
