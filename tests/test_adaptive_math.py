@@ -237,3 +237,8 @@ def test_adjust_smooths_an_adaptive_estimate_more_or_less():
 def test_tails_do_not_swamp_the_moments_on_a_log_scale(seed):
     data = np.exp(2 * np.random.default_rng(seed).normal(size=300))
     assert parzen.kde(data, scale="log", adaptive=True).mean() == pytest.approx(data.mean(), rel=0.75)
+
+
+def test_a_last_outlier_keeps_its_weight():
+    data = np.r_[np.random.default_rng(0).normal(size=300), 1e5]
+    assert 301 * parzen.kde(data, adaptive=True).sf(100) == pytest.approx(1, rel=0.15)

@@ -48,8 +48,11 @@ def _rein_in(layers: list[Layer], side: int, end: float, bandwidth: float, tail_
     order = np.argsort(-distances)
     start = np.cumsum(weights[order]).searchsorted(min(tail_share, 0.5) * weights.sum())
     reach = max(-distances[order[start]] / 3, bandwidth)
-    for layer, distance in zip(layers, beyond, strict=True):
-        layer.weights[:] *= np.exp(-0.5 * np.clip(distance / reach, 0, 30) ** 2)
+    kept = weights * np.exp(-0.5 * np.clip(distances / reach, 0, 30) ** 2)
+    tail = kept * np.clip(1 + distances / (3 * reach), 0, 1) ** 2  # What was lost goes back, smoothly, to the tail.
+    kept += tail * (weights - kept).sum() / max(tail.sum(), 1e-300)
+    for layer, part in zip(layers, np.split(kept, np.cumsum([len(d) for d in beyond])), strict=False):
+        layer.weights[:] = part
 
 
 def pyramid_of(

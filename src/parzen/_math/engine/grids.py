@@ -87,7 +87,7 @@ def spread_grid(
         rest = 0.0
         if profile.is_gaussian and 2 * reach > 16 * spacing and blur < tolerance * scale / 16:
             narrow, rest = _NARROW * scale, math.sqrt(1 - _NARROW**2) * scale
-            spacing = narrow * rest / scale / spacing_ratio(len(axes), tolerance)
+            spacing = _NARROW * rest / spacing_ratio(len(axes), tolerance)
             nodes = np.arange(nodes[0] - reach - spacing, nodes[-1] + reach + 2 * spacing, spacing)
             scale, reach = narrow, _NARROW * reach
         plan.append(Axis(nodes, profile, float(scale), reach, int(2 * reach / spacing) + 1))
