@@ -137,7 +137,7 @@ class PartitionedKDE(Fitted):
         raise AttributeError(f"{name} {_WAY_OUT}" if is_known else f"'PartitionedKDE' has no attribute {name!r}")
 
     def __repr__(self) -> str:
-        return describe.call(self, f"partitions={len(self._partitions.batches)}", f"rule={self.rule!r}")
+        return describe.call(self, f"partitions={len(self._partitions.batches)}", f"rule={self._smoothing.rule!r}")
 
 
 def _rows(layout: Layout, nan_policy: str, workers: int, batch: Any, weighting: dict[str, Any]) -> Sample | None:

@@ -31,7 +31,7 @@ def dask_kde(
     if partitions.dimension <= 3:
 
         def fit(cells: int | None) -> KDE:
-            sketch = partitions.reduce(partial(_sketch, {**reading, "cells": cells, "workers": workers}), sum)  # type: ignore[arg-type]
+            sketch = partitions.reduce(partial(_sketch, {**reading, "cells": cells, "workers": workers}), _added)
             if not sketch.rows:
                 raise ValueError("the data are empty; a density needs at least one observation")
             return (Sketch() + sketch).kde(**smoothing)
@@ -52,6 +52,10 @@ def _sketch(settings: dict[str, Any], _: int, batch: Any, **weighting: Any) -> S
     sketch = Sketch(**settings)
     sketch.update(batch, **weighting)
     return sketch
+
+
+def _added(sketches: Sequence[Sketch]) -> Sketch:
+    return sum(sketches[1:], sketches[0])
 
 
 class _Found(NamedTuple):

@@ -17,6 +17,7 @@ from parzen._math.threads import run_ranges
 
 _LARGEST_WEIGHT = 1e140  # Their squares are summed.
 _LARGEST_VALUE = 1e307
+_NOWHERE = np.empty(0)
 
 
 def batch_layout(table: Table, options: dict[str, Any]) -> Layout:
@@ -79,11 +80,11 @@ def _borrowed(table: Table, layout: Layout, workers: int | None) -> Sample | Non
     if others or table.weights is not None or column.is_log or not is_plain or len(values) <= SMALL_ROWS:
         return None
 
-    def ends(start: int, stop: int) -> list[float]:
-        blocks = np.array_split(values[start:stop], 1 + (stop - start >> 16))  # The second pass reads from cache.
-        return [end for block in blocks for end in (block.min(), block.max())]
+    from parzen._loops.copying import copy_column
 
-    found = np.concatenate(run_ranges(ends, len(values), 1 << 19, workers))
+    found = np.ravel(
+        run_ranges(lambda start, stop: copy_column(values[start:stop], _NOWHERE), len(values), 1 << 19, workers)
+    )
     low, high = found.min(keepdims=True), found.max(keepdims=True)
     is_sound = max(column.domain.low, -_LARGEST_VALUE) <= low[0] <= high[0] < column.domain.high
     return Sample(values[None], low, high, workers=workers) if is_sound else None

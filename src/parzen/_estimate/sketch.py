@@ -47,7 +47,7 @@ class Sketch:
     bounds, scale, period, time_unit, nan_policy, workers
         As for :func:`parzen.kde`.
     cells : int, optional
-        The most cells that may be occupied along each column: 524,288 in one column, 1,024 in two and 160 in three.
+        The most cells that may be occupied along each column: 262,144 in one column, 1,024 in two and 160 in three.
         Empty cells cost nothing, and occupied ones 48, 104 and 112 bytes.
 
     Examples
@@ -78,7 +78,8 @@ class Sketch:
         if cells is not None and not (isinstance(cells, numbers.Integral) and FEWEST_CELLS <= cells <= MOST_CELLS[1]):
             raise ValueError(f"cells={cells!r} must be a whole number from {FEWEST_CELLS} to {MOST_CELLS[1]:,}")
         self._options = {"bounds": bounds, "scale": scale, "period": period, "time_unit": time_unit}
-        self._cells, self._nan_policy, self._workers = cells and int(cells), str(nan_policy), workers
+        self._cells = None if cells is None else int(cells)
+        self._nan_policy, self._workers = str(nan_policy), workers
         self._dropped, self._weighting = 0, "none"
         self._layout: Layout | None = None
         self._stream: Stream | None = None

@@ -18,9 +18,22 @@ from parzen._math.sample import Floats, Sample
 
 MAX_IMAGES = 1 << 22
 """How many values the images may hold, beyond ten times the data's."""
+MAX_LAPS = 4096
+"""How many times the width of its domain a kernel may reach."""
 
 _CANCELLATION = 60.0  # The most by which negative images, in all columns together, may magnify a relative error.
 _SLOPED_CUTS = (1e-4, 1e-2, 0.1)  # Sloped images end at this share of the kernel's peak: the first that has room.
+
+
+class TooManyImages(ValueError):
+    """The images have no room."""
+
+    def __str__(self) -> str:
+        return (
+            f"these bounds or periods need over {MAX_IMAGES:,} image values beyond ten times the data, or over "
+            f"{MAX_LAPS:,} laps of the domain; take a marginal of fewer columns, bound only those whose data reach "
+            "their bounds, or use a bandwidth that is smaller beside the width of the bounds"
+        )
 
 
 class Points(NamedTuple):
@@ -58,11 +71,12 @@ def images_of(bare: Mixture, part: Component, columns: list[int], is_sloped: boo
     reaches = _reaches(bare, part, columns, sloped, room)
     if may_condense and bare.dimension == 1 and not sloped:
         sample = _condensed(bare, part, reaches[0])
-    if _expected_values(bare, sample, reaches) > 1.5 * room:
-        raise _too_many_images()
+    laps = [min(reach) / (bare.domains[j].high - bare.domains[j].low) for j, reach in reaches.items()]
+    if max(laps, default=0) > MAX_LAPS or _expected_values(bare, sample, reaches) > 1.5 * room:
+        raise TooManyImages
     images = Points(np.empty((bare.dimension, 0)), np.empty(0), np.empty(0, np.intp))
     for j, reach in reaches.items():
-        domain, found = bare.domains[j], [images]
+        domain, found, held = bare.domains[j], [images], images.columns.size
         for side, edge in enumerate((domain.low, domain.high)):
             if not math.isfinite(edge):
                 continue
@@ -71,10 +85,10 @@ def images_of(bare: Mixture, part: Component, columns: list[int], is_sloped: boo
             weigh = _mirror_weight(bare, part, j, side, len(sloped)) if j in sloped else None
             for points in (_rows_near(sample, j, edge, side, reach[beyond]), images):
                 for count, more in enumerate(_generations(points, j, domain, beyond, reach)):
-                    factors = weigh(abs(more.columns[j] - edge)) if weigh and not count else None
+                    factors = weigh((2 * side - 1) * (more.columns[j] - edge)) if weigh and not count else None
                     found.append(more if factors is None else more._replace(weights=more.weights * factors))
-                    if sum(each.columns.size for each in found) > room:
-                        raise _too_many_images()
+                    if (held := held + more.columns.size) > room:
+                        raise TooManyImages
         images = Points(*(np.concatenate(arrays, axis=-1) for arrays in zip(*found, strict=True)))
     return images
 
@@ -136,13 +150,6 @@ def _expected_values(bare: Mixture, sample: Sample, reaches: dict[int, tuple[flo
     return (copies - 1) * sample.columns.size
 
 
-def _too_many_images() -> ValueError:
-    return ValueError(
-        f"these bounds or periods need over {MAX_IMAGES:,} image values beyond ten times the data; "
-        "bound fewer columns, or use a bandwidth that is smaller beside the width of the bounds"
-    )
-
-
 def _rows_near(sample: Sample, column: int, edge: float, side: int, reach: float) -> Points:
     values = sample.columns[column]
     rows = np.flatnonzero(values >= edge - reach if side else values <= edge + reach)
@@ -156,7 +163,7 @@ def _mirror_weight(bare: Mixture, part: Component, column: int, side: int, slope
     h = float(bare.scales_of(part)[column]) * math.sqrt(kernel.second_moment)
     edge, width = (domain.low, domain.high)[side], domain.high - domain.low
     near = _rows_near(part.sample.select([column]), 0, edge, side, FIT_REACH * h)
-    slope = fit_slope(abs(near.columns[0] - edge) / h, near.weights, part.sample, width / h)
+    slope = fit_slope((1 - 2 * side) * (near.columns[0] - edge) / h, near.weights, part.sample, width / h)
     # A point outweighs its image only under a kernel that falls all the way from its centre.
     heights = kernel(np.linspace(0, kernel.density.reach(1e-12), 512))
     magnified = _CANCELLATION ** (1 / sloped_columns) if (np.diff(heights) <= 1e-12 * heights[0]).all() else 1.0

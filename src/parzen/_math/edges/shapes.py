@@ -181,7 +181,7 @@ def _waviness(counts: Floats, means: Floats) -> float:
 
 def edges_of(sample: Sample, domain: Domain, bandwidth: float) -> tuple[list[Edge], Sample]:
     """The finite ends of a sample of one column, and a short sample that is the same once smoothed."""
-    short, cell = _summary(sample, domain) if sample.rows > SMALL_ROWS else (sample, 0.0)
+    short, cell = _summary(sample, domain) if sample.observations > SMALL_ROWS else (sample, 0.0)
     if short.weights is None:
         values, totals = np.unique(short.columns[0], return_counts=True)
     else:
@@ -195,13 +195,19 @@ def edges_of(sample: Sample, domain: Domain, bandwidth: float) -> tuple[list[Edg
 def _summary(sample: Sample, domain: Domain) -> tuple[Sample, float]:
     """The bulk of a large sample as two points in each cell, and the cells' width.
 
-    Other rows stay as they are. So do those next to a bound, since the density there may be far from flat.
+    Other rows stay as they are. So do those next to a bound, since the density there may be far from flat. The cells
+    are dyadic, and placed by weight, so they are the same for any order of the rows and for a sketch of them.
     """
-    first, last = sample.glimpse[0, [20, -20]].tolist()
-    if not last > first:
-        return sample, 0.0
-    start, stop = max(float(sample.low[0]), 2 * first - last), min(float(sample.high[0]), 2 * last - first)
-    width = (stop - start) / _SUMMARY_CELLS
-    low_margin, high_margin = int(start - domain.low < width), int(domain.high - stop < width)
-    cells = accumulate(sample, start + low_margin * width, width, _SUMMARY_CELLS - low_margin - high_margin)
-    return Sample.of(*cells.points(), workers=sample.workers), width
+    start, stop = float(sample.low[0]), float(sample.high[0])
+    for _ in range(4):  # Close in on the bulk.
+        if not stop - start > 1e-9 * max(abs(start), abs(stop), 1e-280):
+            break
+        width = 2.0 ** math.ceil(math.log2((stop - start) / _SUMMARY_CELLS / 1.5))
+        origin = (math.floor(start / width) + (start - domain.low < width)) * width
+        cells = accumulate(sample, origin, width, math.ceil((stop - origin) / width) - (domain.high - stop < width))
+        before = cells.outside_weights[cells.outside < origin].sum() + np.append(0, np.cumsum(cells.moments[:, 0]))
+        first, last = origin + width * (before.searchsorted(np.array([0.01, 0.99]) * sample.total) + np.array([-1, 0]))
+        if last - first > (stop - start) / 6:
+            return Sample.of(*cells.points(), workers=sample.workers), width
+        start, stop = max(start, 2 * first - last), min(stop, 2 * last - first)
+    return sample, 0.0

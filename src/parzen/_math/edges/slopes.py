@@ -32,11 +32,12 @@ class MirrorWeight:
     floor: float
 
     def __call__(self, distances: Floats) -> Floats:
-        near = np.minimum(distances, _FARTHEST * self.bandwidth) / self.bandwidth
+        least = -0.5 / max(self.slope, 1)  # A point that stands for a sketch's cell may lie just outside.
+        near = np.clip(distances, least * self.bandwidth, _FARTHEST * self.bandwidth) / self.bandwidth
         if self.slope <= 0:
             return np.exp(-2 * self.slope * near)
-        least = self.floor * np.clip(8 * distances / self.width - 4, -1, 0)
-        return np.maximum((1 - self.slope * near) / (1 + self.slope * near), least)
+        lowest = self.floor * np.clip(8 * distances / self.width - 4, -1, 0)
+        return np.maximum((1 - self.slope * near) / (1 + self.slope * near), lowest)
 
 
 def fit_slope(distances: Floats, weights: Floats, sample: Sample, width: float) -> float:

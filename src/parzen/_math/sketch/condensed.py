@@ -111,7 +111,7 @@ def binned_power(sample: Sample, width: float, offset: float, shape: list[int]) 
             slots, parts = slots * shape[axis] + places[step, axis], parts * shares[step, axis]
         counts += np.bincount(slots, parts, len(counts))
     squares, noise, blur = np.abs(np.fft.rfftn(counts.reshape(shape) / sample.total)) ** 2, 1.0, 1.0
-    for axis in np.flatnonzero(sample.grain):
+    for axis in np.flatnonzero(sample.grain).tolist():
         cycles = np.fft.fftfreq(shape[axis])[: squares.shape[axis]].reshape([-1] + [1] * (len(shape) - 1 - axis))
         noise = noise * (66 + 52 * np.cos(2 * np.pi * cycles) + 2 * np.cos(4 * np.pi * cycles)) / 120
         blur = blur * np.sinc(cycles) ** 4

@@ -43,12 +43,12 @@ class Joint:
         if self._used + table.count > len(self._corners):
             self._grow()
         slots = self._slots(table.corners)
-        add_columns(np.require(table.sums, requirements="CW"), slots, self._sums)
+        add_columns(np.ascontiguousarray(table.sums), slots, self._sums)
 
     def _slots(self, corners: Floats) -> np.ndarray:
         from parzen._loops.joint import find_slots
 
-        keys, slots = np.require(corners, requirements="CW").view(np.uint64), np.empty(corners.shape[1], np.int32)
+        keys, slots = np.ascontiguousarray(corners).view(np.uint64), np.empty(corners.shape[1], np.int32)
         self._used = find_slots(keys, self._index, self._corners.view(np.uint64), self._used, slots)
         return slots
 

@@ -33,7 +33,7 @@ class Margin:
         self, tables: Sequence[CellTable], cells: int, crowded: int, is_relative: bool, workers: int | None
     ) -> None:
         self.cells, self.crowded, self.is_relative, self.workers = cells, crowded, is_relative, workers
-        self._table = self._limited(tables)
+        self._table = merged(tables, cells, crowded)
         self._window: _Window | None = None
         self._waiting: list[tuple[Floats, Floats | None]] = []
         self._waiting_rows = self._rows = self._settled_rows = 0
@@ -60,14 +60,9 @@ class Margin:
             weights = None if self._waiting[0][1] is None else np.concatenate([shares for _, shares in self._waiting])
             parts.append(_sorted_table(values, weights, self.is_relative, float(self._table.widths[0]), self.cells))
         if parts:
-            self._table = self._limited([self._table, *parts])
+            self._table = merged([self._table, *parts], self.cells, self.crowded)
         self._window, self._waiting, self._waiting_rows, self._settled_rows = None, [], 0, self._rows
         return self._table
-
-    def _limited(self, tables: Sequence[CellTable]) -> CellTable:
-        table = merged(tables, self.cells)
-        width = _uncrowded_width(table, self.crowded) if self.crowded < self.cells else 0.0
-        return merged([table], self.cells, width) if width > table.widths[0] else table
 
     def _window_for(self, values: Floats) -> _Window | None:
         """A window that holds about as many of these values as any can; None if that is few."""
@@ -103,6 +98,7 @@ class _Window:
         shape = (lanes, 1 + is_relative, count + SPARE_ROWS, 4)
         memory = np.zeros(math.prod(shape) + 4)
         self.moments = memory[-memory.ctypes.data // 8 % 4 :][: math.prod(shape)].reshape(shape)  # Rows on cache lines.
+        self._spilled = np.empty(_WINDOW_ROWS + lanes, np.intp)
 
     def add(self, values: Floats, weights: Floats | None) -> np.ndarray:
         """Add the values that lie in the window, and return the positions of the others."""
@@ -112,10 +108,7 @@ class _Window:
 
         def fill(lane: int) -> np.ndarray:
             start, stop = len(values) * lane // lanes, len(values) * (lane + 1) // lanes
-            shares, spilled = (
-                NO_WEIGHTS if weights is None else weights[start:stop],
-                np.empty(stop - start + 1, np.intp),
-            )
+            shares, spilled = NO_WEIGHTS if weights is None else weights[start:stop], self._spilled[start + lane :]
             grid, (moments, *squares) = (self.origin, 1 / self.width, NO_WEIGHTS, 0.0), self.moments[lane]
             for sums in squares:
                 add_moments(values[start:stop], shares * shares, *grid, sums, spilled)
@@ -130,12 +123,13 @@ class _Window:
         return CellTable(np.array([self.width]), corners, np.vstack([moments[0].T, moments[-1, :, 0]]))
 
 
-def merged(tables: Sequence[CellTable], cells: int, width: float = 0.0) -> CellTable:
-    """The sum of tables of one column, in order, in at most ``cells`` cells of at least this width."""
-    width = max(width, *(float(table.widths[0]) for table in tables))
+def merged(tables: Sequence[CellTable], cells: int, crowded: int, width: float = 0.0) -> CellTable:
+    """The sum of tables of one column, in order, on the finest cells from ``width`` up that meet the two limits."""
     corners = np.concatenate([table.corners[0] for table in tables])
     order = np.argsort(corners, kind="stable")
-    widths = np.array([_least_width(corners[order], width, cells)])
+    corners, totals = corners[order], np.concatenate([table.sums[0] for table in tables])[order]
+    width = _least_width(corners, max(width, *(float(table.widths[0]) for table in tables)), cells)
+    widths = np.array([_uncrowded_width(corners, totals, width, crowded) if crowded < cells else width])
     moved = [table.moved(widths) for table in tables]
     corners, slots = np.concatenate([table.corners[0] for table in moved])[order], np.empty(len(order), np.intp)
     is_new = _is_new(corners)
@@ -146,7 +140,8 @@ def merged(tables: Sequence[CellTable], cells: int, width: float = 0.0) -> CellT
 
 def _sorted_table(values: Floats, weights: Floats | None, is_relative: bool, width: float, cells: int) -> CellTable:
     if weights is None:
-        values, weights = np.unique(values, return_counts=True)
+        values, counts = np.unique(values, return_counts=True)
+        weights = counts.astype(np.float64)
     else:
         order = np.argsort(values)
         values, weights = values[order], weights[order]
@@ -158,27 +153,27 @@ def _least_width(values: Floats, width: float, cells: int) -> float:
     """The least width, from the given one up, at which sorted values occupy at most ``cells`` cells."""
 
     def fits(width: float) -> bool:
-        return np.count_nonzero(_is_new(corners_of(values, width))) <= cells
+        return int(np.count_nonzero(_is_new(corners_of(values, width)))) <= cells
 
     if len(values) <= cells or fits(width):
         return width
-    for wider in (2 * width, 4 * width, 8 * width) if width else ():
+    for wider in width * 2.0 ** np.arange(1, 6) if width else ():
         if fits(wider):
-            return wider
+            return float(wider)
     levels = range(round(math.log2(width)) + 1 if width else FINEST_LEVEL, COARSEST_LEVEL)
     return 2.0 ** (levels.start + bisect.bisect(levels, False, key=lambda level: fits(2.0**level)))
 
 
-def _uncrowded_width(table: CellTable, most: int) -> float:
-    """The least width such that neither it nor any wider one has more than ``most`` crowded cells; 0 for any."""
-    corners, totals, own = table.corners[0], table.sums[0], float(table.widths[0])
-    width = _least_width(corners, own, most) if totals.sum() > _CROWD * most else 0.0
-    while width > max(own, 2.0**FINEST_LEVEL):
+def _uncrowded_width(corners: Floats, totals: Floats, least: float, most: int) -> float:
+    """The least width, from ``least`` up, such that neither it nor any wider one has over ``most`` crowded cells."""
+    width = _least_width(corners, least, most) if totals.sum() > _CROWD * most else least
+    distinct = np.count_nonzero(_is_new(corners))
+    while width > max(least, 2.0**FINEST_LEVEL):
         starts = np.flatnonzero(_is_new(corners_of(corners, width / 2)))
         if np.count_nonzero(np.add.reduceat(totals, starts) >= _CROWD) > most:
             return width
-        width = width / 2 if len(starts) < len(corners) else 0.0
-    return 0.0
+        width = width / 2 if len(starts) < distinct else least
+    return least
 
 
 def _is_new(values: Floats) -> np.ndarray:

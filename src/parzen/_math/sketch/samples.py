@@ -40,7 +40,9 @@ def sample_of(summary: Summary, is_relative: bool, workers: int | None) -> Conde
 def coarser_sample(table: CellTable, like: Condensed) -> Condensed:
     """The sample from cells twice as wide."""
     widths = 2 * table.widths
-    wider = merged([table], table.count, widths[0]) if len(widths) == 1 else Joint.of(widths, table).table()
+    wider = (
+        merged([table], table.count, table.count, widths[0]) if len(widths) == 1 else Joint.of(widths, table).table()
+    )
     return _points(wider, like, None if like.squares is None else like.total / table.sums[0].sum())
 
 
@@ -50,13 +52,16 @@ def _points(table: CellTable, like: Sample, unit: float | None) -> Condensed:
         order = np.lexsort(table.corners[::-1])
         table = CellTable(table.widths, table.corners[:, order], table.sums[:, order])
     columns, weights, squares = rule_points(table)
-    if len(columns) == 1:  # Only rounding takes a Gauss point out of the range; other rules may step just past it.
-        columns = np.clip(columns, like.low[0], like.high[0])
+    low, high = columns.min(axis=1), columns.max(axis=1)
+    if (
+        len(columns) == 1
+    ):  # Only rounding takes a Gauss point out of the rows' range; other rules may step just past it.
+        columns, low, high = np.clip(columns, like.low[0], like.high[0]), like.low, like.high
     return replace(
         like,
         columns=np.ascontiguousarray(columns),
-        low=columns.min(axis=1),
-        high=columns.max(axis=1),
+        low=low,
+        high=high,
         weights=weights if unit is None else np.maximum(weights * unit, 1e-300),
         squares=None if unit is None else squares * unit * unit,
         grain=table.widths,

@@ -12,7 +12,7 @@ from parzen._math.sketch.joint import Joint
 from parzen._math.sketch.margin import Margin
 from parzen._math.sketch.table import CellTable
 
-DEFAULT_CELLS = {1: 1 << 19, 2: 1024, 3: 160}
+DEFAULT_CELLS = {1: 1 << 18, 2: 1024, 3: 160}
 """By the number of columns, how many cells may be occupied along each."""
 
 _MARGIN_CELLS = 1 << 16  # Of each of several columns alone, for the selectors.

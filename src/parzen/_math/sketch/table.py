@@ -63,8 +63,8 @@ class CellTable:
 
     def moved(self, widths: Floats) -> CellTable:
         """The same sums about the centres of wider cells, so some cells may repeat."""
-        changed = np.flatnonzero(widths != self.widths)
-        if not changed.size:
+        changed = np.flatnonzero(widths != self.widths).tolist()
+        if not changed:
             return self
         corners, sums, powers = self.corners.copy(), self.sums.copy(), exponents(len(widths))
         for axis in changed:
