@@ -122,7 +122,10 @@ class Mixture:
             return points
         centre, inverse = self._whitening
         room = self.scales[:, None] * 1e100
-        return inverse @ np.clip(points - centre, -room, room)
+        result, step = np.empty(points.shape), (1 << 17) // self.dimension  # In blocks, to take one copy's memory.
+        for start in range(0, points.shape[1], step):
+            result[:, start : start + step] = inverse @ np.clip(points[:, start : start + step] - centre, -room, room)
+        return result
 
     def unwhitened(self, points: Floats) -> Floats:
         return points if self.root is None else self._whitening[0] + self.root @ points

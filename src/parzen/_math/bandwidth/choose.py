@@ -50,6 +50,8 @@ def select(
     if len(continuous) < len(kernels):
         return _select_mixed(sample, rule, kernels, names, domains)
     _check_spread(sample, names, 1e150 if full else 1e300)
+    if full and sample.rows <= sample.dimension:
+        correlation(sample, names)  # Refuses before any column is searched.
     chosen = _select_gaussian(sample, rule, full, names, domains)
     factor = _kernel_factor(continuous, rule)
     return chosen if factor == 1 else replace(chosen, bandwidth=chosen.bandwidth * factor)

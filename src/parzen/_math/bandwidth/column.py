@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -85,9 +84,9 @@ class Column:
         bends = np.convolve(np.bincount(np.append(0, np.cumsum(steps)), self.weights), [1.0, -2.0, 1.0])
         return bool(bends @ bends / 6 * self.size > 1 + MATERIAL_TIES / 2)
 
-    @cached_property
+    @property
     def untied(self) -> Column:
-        """The column without the ties that rounding does not explain."""
+        """The column without the ties that rounding does not explain. Cached, it would keep its own data alive."""
         if self.ties.weights is None:
             return self
         column = copy.copy(self)

@@ -8,7 +8,7 @@ import numpy as np
 
 from parzen._math.bandwidth.cross_validation import Optimum, cross_validate
 from parzen._math.bandwidth.joint_plug_in import plug_in_root
-from parzen._math.bandwidth.matrices import correlation, widened, without_outliers
+from parzen._math.bandwidth.matrices import correlation, swamped_bulk, widened, without_outliers
 from parzen._math.bandwidth.one_column import ColumnSelector
 from parzen._math.bandwidth.selection import TITLES, WAY_OUT, Selection, sentence
 from parzen._math.bandwidth.thumb import normal_factor
@@ -44,6 +44,10 @@ class TableSelector:
                 np.minimum(alone * self.factor / normal_factor(self.sample.effective_size, 1), self.ceilings)
             )
             notes.append("applied to each column within its own domain, and scaled to the number of columns")
+        elif self.full and rule == "auto" and (bulk := swamped_bulk(self.sample, _scales(self.margins, rule))):
+            correlation(bulk, self.names)
+            root = np.diag(_scales(self.margins, rule) * self.factor)
+            notes.append("without a tilt, as outliers among so few rows set the scale")
         elif self.sample.dimension > MOST_JOINT_COLUMNS:
             scales, shape, _ = self._standardised(rule)
             root = scales[:, None] * shape * self.factor
@@ -98,6 +102,7 @@ class TableSelector:
             return scales, np.eye(len(scales)), scaled
         bulk = without_outliers(scaled) if rule == "auto" and scaled.std().max() > 10 else scaled
         _, axes = np.linalg.eigh(correlation(bulk, self.names) * np.outer(bulk.std(), bulk.std()))
+        del bulk  # Its weights are as long as a column.
         axes *= np.sign(np.sqrt(np.arange(len(axes)) + np.pi) @ axes)  # Rounding must not decide which way they point.
         for block in np.array_split(values, 1 + values.size // _BLOCK, axis=1):
             block[:] = axes.T @ block

@@ -92,6 +92,7 @@ class ColumnSelector:
             TITLES["auto"] + " (improved Sheather-Jones), checked by cross-validation",
             f"point masses, the largest at {atom[0]:.10g}, were set aside" if atom else "",
             "repeated values counted as one row each" if ties.excess and not ties.step and not atom else "",
+            "heaps on favoured values were smoothed over" if ties.is_heaped else "",
             f"kept wide enough to hide rounding to steps of {self.column.ties.step:.3g}"
             if self.automatic <= self.rounding_floor
             else "",

@@ -24,6 +24,7 @@ class Ties:
     step : the rounding step, or 0
     excess : the chance that two observations are equal for a reason other than rounding
     atom : the value of the heaviest point mass and its share of the weight, if there is one
+    is_heaped : some steps are favoured, and ``size`` treats that as noise
     """
 
     weights: Floats | None = None
@@ -31,6 +32,7 @@ class Ties:
     step: float = 0.0
     excess: float = 0.0
     atom: tuple[float, float] | None = None
+    is_heaped: bool = False
 
     @property
     def floor(self) -> float:
@@ -43,6 +45,7 @@ def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
 
     A point mass, far heavier than the values on both sides, is cut down to their weight. Other ties are rounding if
     the values are evenly spaced. If not, rows were repeated, and each distinct value counts as one weighted row.
+    Heaps on rounded values count as noise, which lowers the effective size.
     """
     tied = float(weights @ weights) - 1 / size
     if tied * size < MATERIAL_TIES:
@@ -55,9 +58,21 @@ def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
     kept = np.where(is_atom, beside, counts)
     total, squares = float(kept.sum()), float(kept @ kept)
     step = _rounding_step(values, kept) if squares > (1 + MATERIAL_TIES) * total else 0.0
+    neighbours = float(kept[1:] @ (kept[:-1] * (np.diff(values) < 1.5 * step)))  # Pairs one step apart.
+    if step and _is_heaped(kept, neighbours):
+        return Ties(kept, total**2 / max(squares - neighbours, total), step, tied, atom, is_heaped=True)
     if step:
         return Ties(kept if atom else None, total, step, float(counts @ counts - squares) / size**2, atom)
     return Ties(kept, total**2 / squares, 0.0, tied, atom)
+
+
+def _is_heaped(counts: Floats, neighbours: float) -> bool:
+    """Whether many values are far more ragged in their counts than chance allows, as when people favour round ones."""
+    total, squares, bends = counts.sum(), counts @ counts, np.diff(counts, 2)
+    if squares < 5 * total and neighbours < 0.75 * (squares - total):  # Few to a step, and then bends tell little.
+        return bool(total**2 > 10 * squares)
+    excess = bends @ bends / 6 - total
+    return bool(total**2 > 20 * squares and excess > max(0.1 * squares, 4 * math.sqrt(squares)))
 
 
 def _rounding_step(values: Floats, counts: Floats) -> float:
