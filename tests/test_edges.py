@@ -190,7 +190,7 @@ def test_too_many_images_are_refused_before_memory_is_taken():
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match="image values.*fewer columns"):
-            parzen.kde(data, 0.2, bounds=(0, 1))
+            parzen.kde(data, 0.2, bounds=(0, 1)).pdf(data[0])
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()

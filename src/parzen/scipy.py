@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import parzen
+from parzen._limits import sample_size
 from parzen._math.engine import KernelSum
 from parzen._math.sample import Floats, Sample
 
@@ -211,7 +212,7 @@ class gaussian_kde:
 
         ``seed`` is an integer, a ``Generator`` or a ``RandomState``. None uses NumPy's global state.
         """
-        size = int(self.neff) if size is None else size
+        size = sample_size(int(self.neff) if size is None else size, self.d)
         rng = np.random if seed is None else np.random.RandomState(seed) if isinstance(seed, int | np.integer) else seed
         if not hasattr(rng, "multivariate_normal"):
             raise ValueError(f"seed={seed!r} must be None, an integer, a Generator or a RandomState")

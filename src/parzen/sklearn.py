@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import parzen
+from parzen._limits import sample_size
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -134,6 +135,7 @@ class KernelDensity(BaseEstimator):
         """(n_samples, n_features) random points, for any kernel; where scikit-learn can draw, the same ones."""
         check_is_fitted(self, "estimate_")
         rng, rows = check_random_state(random_state), self._rows
+        n_samples = sample_size(n_samples, rows.shape[1], "n_samples")
         if self.kernel not in ("gaussian", "tophat"):
             return self.estimate_.sample(n_samples, rng.randint(2**31, size=4)).reshape(n_samples, rows.shape[1])
         levels = rng.random_sample(n_samples)

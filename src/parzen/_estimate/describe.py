@@ -57,6 +57,7 @@ def summary(f: KDE) -> Summary:
         ("kernel", _kernel_names(f) + ", with a width that varies with position" * f.adaptive),
         ("bandwidth", f"{bandwidth} ({f.rule})"),
         *[("", f._smoothing.reason)] * (f.rule != "given"),
+        *[("", "Near a bound, the smoothing is wider where a simple shape fits the data.")] * _has_wider_edges(f),
         ("accuracy", f"within {f.rtol:g} of the exact sum{_sketched(f)}" if f.rtol else "exact, but for rounding"),
     ]
     return table("Kernel density estimate", f, rows, f.warnings)
@@ -83,6 +84,13 @@ def table(title: str, f: Any, about_fit: Rows, warnings: tuple[str, ...] = ()) -
     wrapper = textwrap.TextWrapper(98 - width, break_on_hyphens=False)
     lines = [f"  {key + ' ':<{width}}" + f"\n  {'':{width}}".join(wrapper.wrap(printable(text))) for key, text in rows]
     return Summary("\n".join([title, *lines]))
+
+
+def _has_wider_edges(f: KDE) -> bool:
+    is_modelled = f.rule == "auto" and f._boundary == "auto" and f.dimension == 1 and not f.adaptive
+    return (
+        is_modelled and f.kernel.name == "gaussian" and bool(f._mixture.bounded) and not f._mixture.domains[0].periodic
+    )
 
 
 def _sketched(f: KDE) -> str:
@@ -159,5 +167,5 @@ def numbers(values: Any) -> str:
 
 
 def _kernel_names(f: KDE) -> str:
-    names = [kernel.name for kernel in f._mixture.kernels]
+    names = [kernel.name for kernel in f._smoothing.kernels]
     return ", ".join(names if len(set(names)) > 1 and len(names) <= 6 else dict.fromkeys(names))

@@ -22,6 +22,7 @@ from parzen._math import expectations, slicing
 from parzen._math.categories import CategoryKernel
 from parzen._math.draws import draw
 from parzen._math.edges import Edges
+from parzen._math.edges.images import TooManyImages
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.mixture import Component, Mixture
 from parzen._math.quantiles import extent, monotone_log_probability, quantiles
@@ -50,11 +51,17 @@ class KDE(Fitted, Inference):
     _layout: Layout
     _sample: Sample
     _smoothing: Smoothing
-    _mixture: Mixture
+    _fitted: Mixture | Edges  # Edges, where too many columns are bounded for anything but marginals.
     _boundary: str | None  # None once slicing has made the images differ from those of the sample.
     adaptive: bool
     dropped: int
     _source: Source | None = None
+
+    @property
+    def _mixture(self) -> Mixture:
+        if isinstance(self._fitted, Edges):
+            raise TooManyImages
+        return self._fitted
 
     @property
     def bandwidth(self) -> Any:
@@ -70,7 +77,7 @@ class KDE(Fitted, Inference):
     @property
     def kernel(self) -> Any:
         """The kernel, or a tuple of them in several columns."""
-        return self._mixture.kernels[0] if self.dimension == 1 else self._mixture.kernels
+        return self._smoothing.kernels[0] if self.dimension == 1 else self._smoothing.kernels
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -80,7 +87,8 @@ class KDE(Fitted, Inference):
     @property
     def rtol(self) -> float:
         """The most that ``pdf`` differs from the exact sum, relative to it."""
-        return self._sample.rtol if isinstance(self._sample, Condensed) else self._mixture.rtol
+        mixture = self._fitted.bare if isinstance(self._fitted, Edges) else self._fitted
+        return self._sample.rtol if isinstance(self._sample, Condensed) else mixture.rtol
 
     def pdf(self, x: Any) -> Any:
         """The density, within ``rtol`` of the exact sum, relative to it, at every point. NaN gives NaN."""
@@ -212,7 +220,7 @@ class KDE(Fitted, Inference):
             raise ValueError(
                 f"{self._layout.labels[position]} holds categories, which have no mean; take a marginal of the others"
             )
-        alone = self._mixture if self.dimension == 1 else slicing.marginal(self._mixture, [position])
+        alone = self._mixture if self.dimension == 1 else self._marginal([position])
         if column.is_log:
             return expectations.moments_of_exponential(alone)
         return (
@@ -252,7 +260,13 @@ class KDE(Fitted, Inference):
     def marginal(self, columns: Any) -> KDE:
         """The estimate of some columns, given by name or position, with the others integrated out."""
         kept = self._kept_by_marginal(columns)
-        return self._sliced(kept, self._sample.select(kept), slicing.marginal(self._mixture, kept), {})
+        return self._sliced(kept, self._sample.select(kept), self._marginal(kept), {})
+
+    def _marginal(self, kept: list[int]) -> Mixture:
+        if isinstance(edges := self._fitted, Edges):
+            data = Component(self._sample.select(kept))
+            return Edges(slicing.of_columns(edges.bare, kept, [data]), edges.boundary).mixture()
+        return slicing.marginal(self._mixture, kept)
 
     def conditional(self, given: Mapping[Any, Any]) -> KDE:
         """The estimate of the other columns where those in ``given``, by name or position, have the given values.
@@ -281,7 +295,7 @@ class KDE(Fitted, Inference):
         smoothing = Smoothing(
             bandwidth, mixture.kernels, mixture.scales, mixture.root, whole.rule, reason, whole.warnings
         )
-        boundary = None if self._mixture.bounded else self._boundary
+        boundary = self._boundary if isinstance(self._fitted, Edges) or not self._mixture.bounded else None
         source = Source(self, kept, given) if given or self._source else None
         return KDE(self._layout.select(kept), sample, smoothing, mixture, boundary, self.adaptive, self.dropped, source)
 

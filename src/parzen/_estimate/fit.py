@@ -13,6 +13,7 @@ from parzen._estimate.layout import Layout
 from parzen._estimate.options import read_columns, without_absent_categories
 from parzen._estimate.smoothing import Smoothing, settle
 from parzen._math.edges import Edges
+from parzen._math.edges.images import TooManyImages
 from parzen._math.kernels import Kernel
 from parzen._math.mixture import Component, Mixture
 from parzen._math.sample import Sample
@@ -65,7 +66,8 @@ def kde(
     bounds : (low, high), optional
         Where the density ends; None leaves an end open.
     boundary : {"auto", "reflect"}
-        "auto" continues the density's slope at a bound; "reflect" is plain reflection.
+        "auto" continues the density's shape to a bound and, with an automatic bandwidth in one column, smooths more
+        where a simple shape fits the edge. "reflect" is plain reflection.
     scale : {"linear", "log"}
         "log" smooths ln x, and still reports the density per unit of x.
     period : float or duration, optional
@@ -125,9 +127,13 @@ def assemble(
     domains = tuple(column.domain for column in layout.columns)
     bare = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
     if not adaptive:
-        return KDE(
-            layout, sample, smoothing, Edges(bare, boundary, smoothing.adjust).mixture(), boundary, False, dropped
-        )
+        edges = Edges(bare, boundary, smoothing.adjust)
+        try:
+            return KDE(layout, sample, smoothing, edges.mixture(), boundary, False, dropped)
+        except TooManyImages:
+            if sample.dimension <= 2:
+                raise
+            return KDE(layout, sample, smoothing, edges, boundary, False, dropped)
     if {kernel.name for kernel in smoothing.kernels if isinstance(kernel, Kernel)} != {"gaussian"}:
         raise ValueError("adaptive=True needs a continuous column, and the gaussian kernel in each of those")
     if boundary == "reflect":

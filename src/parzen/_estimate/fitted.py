@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
@@ -12,6 +11,7 @@ import numpy as np
 
 from parzen._estimate.codecs import Numbers, Times
 from parzen._estimate.layout import Column, Layout
+from parzen._limits import sample_size
 from parzen._math.sample import Floats, Sample
 
 
@@ -73,9 +73,7 @@ class Fitted(ABC):
 
         ``rng`` is a seed or a NumPy generator.
         """
-        if not isinstance(size, numbers.Integral) or size < 0:
-            raise ValueError(f"size={size!r} must be a whole number of at least 0")
-        return self._layout.decode(self._draw(int(size), np.random.default_rng(rng)))
+        return self._layout.decode(self._draw(sample_size(size, self.dimension), np.random.default_rng(rng)))
 
     def mean(self) -> Any:
         """The estimate's mean, for each column, in the data's own type. On a circle it is the mean direction."""

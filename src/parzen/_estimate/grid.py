@@ -69,8 +69,10 @@ def working_axes(
         plans.append((low, high, int(count)))
     nodes = math.prod(count for *_, count in plans)
     if nodes > MAX_GRID_NODES:
+        shape = " x ".join([str(count) for *_, count in plans[:6]] + ["..."] * (len(plans) > 6))
+        shown = f"{nodes:,}" if nodes < 10**21 else f"about 10^{math.log10(nodes):.0f}"
         raise ValueError(
-            f"a grid of size {' x '.join(str(count) for *_, count in plans)} has {nodes:,} nodes, too large for the "
+            f"a grid of size {shape} has {shown} nodes, too large for the "
             f"limit of {MAX_GRID_NODES:,}; give a smaller size, take a marginal, or call pdf at the points you need"
         )
     return [np.linspace(*plan) for plan in plans]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ import numpy as np
 
 from parzen._estimate.arrays import as_array, as_frame, by_name, is_vector, named_columns, read_column
 from parzen._estimate.codecs import Codec, Labels, Numbers, Times
+from parzen._limits import check_values
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats
 
@@ -133,10 +135,12 @@ class Layout:
         if count == 1:
             return encoded[0].reshape(1, -1), encoded[0].shape
         try:
-            points = np.stack(np.broadcast_arrays(*encoded))
+            shape = np.broadcast_shapes(*(values.shape for values in encoded))
         except ValueError:
             raise ValueError(f"the columns of x have shapes {[e.shape for e in encoded]}, which do not match") from None
-        return points.reshape(count, -1), points.shape[1:]
+        if all(values.shape != shape for values in encoded):
+            check_values(math.prod(shape), count, f"x, whose columns broadcast to the shape {shape},")
+        return np.stack(np.broadcast_arrays(*encoded)).reshape(count, -1), shape
 
     def decode(self, points: Floats) -> Any:
         """Points as a column, an (m, q) array of numbers, or a table where the types differ."""

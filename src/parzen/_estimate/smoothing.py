@@ -157,7 +157,7 @@ def _positive(value: Any, what: str) -> float:
         or not 1e-290 < float(value) < 1e290
     ):
         shown = float(value) if isinstance(value, np.floating) else value
-        raise ValueError(f"{what}={shown!r} must be a positive, finite number")
+        raise ValueError(f"{what}={shown!r} must be a positive, finite number, from 1e-290 to 1e290")
     return float(value)
 
 

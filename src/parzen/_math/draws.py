@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from parzen._math.categories import CategoryKernel
 from parzen._math.mixture import Component, Mixture
 from parzen._math.quantiles import quantiles
 from parzen._math.sample import Floats, Sample
+
+_BATCH_VALUES = 1 << 21
 
 
 def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
@@ -53,3 +57,9 @@ def _from_component(mixture: Mixture, part: Component, size: int, rng: np.random
         if isinstance(kernel, CategoryKernel) and not kernel.is_ordered:
             column %= kernel.levels
     return points
+
+
+def at_seeded_draws(function: Callable[[Floats], Floats], mixture: Mixture, size: int) -> Floats:
+    """A function's values at the same random points every time, drawn in batches where the columns are many."""
+    rng, batch = np.random.default_rng(0), _BATCH_VALUES // mixture.dimension
+    return np.concatenate([function(draw(mixture, min(batch, size - done), rng)) for done in range(0, size, batch)])

@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from parzen._math.categories import CategoryKernel
-from parzen._math.draws import draw
+from parzen._math.draws import at_seeded_draws
 from parzen._math.mixture import Mixture
 from parzen._math.quantiles import extent
 from parzen._math.sample import Floats
 from parzen._math.slicing import rows_of
 
 _NEGLIGIBLE = 1e-14
+MAX_WHOLE_NUMBERS = 1 << 24
 _MAX_GRID = 1 << 22
 _MAX_CORNERS = 1 << 16
 _MAX_PANELS = 1 << 18
@@ -66,7 +67,7 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
     """Gauss-Legendre panels over the occupied stretches, broken at the density's corners while those are few."""
     kernel = mixture.kernels[0]
     if isinstance(kernel, CategoryKernel):
-        levels = _whole_numbers(mixture, negligible) if kernel.is_ordered else np.arange(float(kernel.levels))
+        levels = whole_numbers(mixture, negligible) if kernel.is_ordered else np.arange(float(kernel.levels))
         return levels, np.ones(len(levels))
     low, high = extent(mixture, 0, negligible)
     edges, origin = [np.array([low, high, *breaks])], min(max(low, 0.0), high)
@@ -92,12 +93,19 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
     return (ends[:-1, None] + radii * (nodes + 1)).ravel(), (radii * weights).ravel()
 
 
-def _whole_numbers(mixture: Mixture, negligible: float) -> Floats:
+def whole_numbers(mixture: Mixture, negligible: float) -> Floats:
     """Those within an ordered kernel's reach of the data."""
     low, high = extent(mixture, 0, negligible)
     run = math.ceil(min(mixture.kernels[0].density.reach(negligible), high - low))
     values = np.concatenate([part.sample.columns[0] for part in mixture.components])
-    levels = (run * _occupied(values / run)[:, None] + np.arange(run)).ravel()
+    starts = run * _occupied(values / run)
+    starts = starts[(starts + run > low) & (starts <= high)]
+    if (count := min(len(starts) * run, high - low)) > MAX_WHOLE_NUMBERS:
+        raise ValueError(
+            f"the ordered kernel spreads over {count:,.0f} whole numbers, and this sums over at most "
+            f"{MAX_WHOLE_NUMBERS:,}; give a smaller bandwidth, or use a continuous kernel"
+        )
+    levels = (starts[:, None] + np.arange(run)).ravel()
     return levels[(levels >= low) & (levels <= high)]
 
 
@@ -138,7 +146,7 @@ def entropy(mixture: Mixture) -> float:
             axes = [np.linspace(low, high, size) for (low, high), size in zip(ranges, sizes, strict=True)]
             grid = mixture.grid(axes).ravel()
             return -float(np.einsum("i,i", grid, np.log(np.maximum(grid, 1e-300))) / grid.sum())
-    return -float(mixture.logpdf(draw(mixture, _ENTROPY_DRAWS, np.random.default_rng(0))).mean())
+    return -float(at_seeded_draws(mixture.logpdf, mixture, _ENTROPY_DRAWS).mean())
 
 
 def _without_long_gaps(mixture: Mixture) -> Mixture:

@@ -16,6 +16,7 @@ from parzen._math.sample import Floats
 from parzen._math.sketch.condensed import is_grainy, require_rows
 from parzen._plot.axis import MAX_BARS, Axis, column_of
 
+MAX_MARKS = 100_000  # Bins of a histogram, or pairs of categories.
 _CURVE_NODES = 700
 _BAND_NODES = 200
 _MAP_NODES = 192
@@ -105,6 +106,8 @@ def _outline(f: Any, axis: Axis) -> tuple[Floats, Floats, Literal["line", "steps
     is_binned, column = hasattr(f, "edges"), column_of(f)
     if is_binned:
         marks = axis.positions(column, f._edges)
+        if (count := np.count_nonzero(axis.holds(marks)) - 1) > MAX_MARKS:
+            raise ValueError(f"the plot would have {count:,} bins, and the limit is {MAX_MARKS:,}; give fewer bins")
         x = np.unique(np.r_[axis.low, marks[axis.holds(marks)], axis.high])
         return x, f.pdf(axis.values((x + np.append(x[1:], x[-1])) / 2)), "steps"
     # Nodes at observations catch the peaks that are narrower than an even step.
@@ -187,6 +190,8 @@ def surface(f: Any, axes: Sequence[Axis], extras: Extras, size: tuple[int, int] 
     """An estimate of two columns, with the smallest regions of the picture that hold each mass."""
     if not hasattr(f, "grid"):
         raise ValueError(f"an {type(f).__name__} of several columns has no picture; plot f.marginal(column)")
+    if all(axis.is_discrete for axis in axes) and (count := math.prod(len(a.nodes(0)) for a in axes)) > MAX_MARKS:
+        raise ValueError(f"the plot would have {count:,} discs, and the limit is {MAX_MARKS:,}; pool the values")
     limits = [None if axis.kind == "category" else tuple(axis.values([axis.low, axis.high])) for axis in axes]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ParzenWarning)  # A picture has no room for peaks between these nodes.

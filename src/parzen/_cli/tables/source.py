@@ -12,6 +12,7 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 10**9  # Rows times the columns asked for.
 MAX_UNPACKED_BYTES = 2**35
 MAX_WORKBOOK_BYTES = 2**31
+MAX_SHEET_CELLS = 10**8  # Rows times columns, empty cells included.
 
 OVERFLOW = "overflow"  # A scan's extra column: the first cell beyond the header's width.
 

@@ -10,15 +10,22 @@ import fastexcel
 import polars as pl
 
 from parzen._cli.tables.layout import TAIL_ROWS, TOP_ROWS, find_footer, find_layout, find_sum_labels, is_value
-from parzen._cli.tables.source import HEAD_ROWS, MAX_WORKBOOK_BYTES, Options, Source, key, quote
+from parzen._cli.tables.source import HEAD_ROWS, MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, Options, Source, key, quote
+
+_SHEET_WIDTH = 16_384
+_ROW = re.compile(rb' r="[A-Z]+(\d+)"')
+_FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d+"[^>/]*>')  # Of a cell beyond column Z that is not merely formatted.
 
 
 def read_workbook(path: Path, options: Options) -> Source:
-    parts = _parts(path)
+    is_xml = "xl/workbook.xml" in _parts(path)
     try:
         book = fastexcel.read_excel(path.read_bytes())
+        if is_xml and options.sheet is None and len(book.sheet_names) > 1:  # Choosing loads them all.
+            for name in book.sheet_names:
+                _sheet_xml(path, name)
         name = _choose_sheet(book, options.sheet)
-        cells = _cells(book, name, list(_error_cells(path, name)) if "xl/workbook.xml" in parts else [])
+        cells = _cells(book, name, list(_error_cells(_sheet_xml(path, name))) if is_xml else [])
     except fastexcel.FastExcelError as error:
         raise ValueError(f"the workbook is damaged or has a password: {str(error).splitlines()[0]}") from None
     layout = find_layout(cells.head(TOP_ROWS + (options.header_row or 0)).fill_null("").rows(), options)
@@ -27,7 +34,7 @@ def read_workbook(path: Path, options: Options) -> Source:
     footer, footer_notes = find_footer(head, tail, options)
     cells = cells.head(max(0, cells.height - footer))
     notes = [f"sheet {quote.repr(name)} (--sheet changes this)"] * (len(book.sheet_names) > 1 and not options.sheet)
-    notes += ["in this format, error cells count as empty; .xlsx tells them apart"] * ("xl/workbook.xml" not in parts)
+    notes += ["in this format, error cells count as empty; .xlsx tells them apart"] * (not is_xml)
     return Source(
         layout.names,
         cells.head(HEAD_ROWS),
@@ -102,18 +109,34 @@ def _as_clock(durations: pl.Series) -> pl.Series:
     return durations.to_frame().select(pl.format("{}{}:{}", sign, size.dt.total_hours(), rest)).to_series()
 
 
-def _error_cells(path: Path, name: str) -> Iterator[tuple[int, int, str]]:
-    """Yield the row, column and text of cells like #DIV/0!, which fastexcel reports only through pyarrow."""
+def _sheet_xml(path: Path, name: str) -> bytes:
+    """Read a sheet. Refuse one whose cells lie so far apart that calamine, which fills the gaps, would abort."""
     with zipfile.ZipFile(path) as archive:
         sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
         link = next(value for s in sheets if s.get("name") == name for tag, value in s.items() if tag.endswith("}id"))
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         target = next(entry.attrib["Target"] for entry in links if entry.get("Id") == link)
         sheet = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    last = _ROW.match(sheet, max(sheet.rfind(b' r="', 0, max(sheet.rfind(b"</c>"), 0)), 0))
+    if last and (rows := int(last[1])) > MAX_SHEET_CELLS // _SHEET_WIDTH:
+        columns = max((_column_number(far.decode()) for far in set(_FAR_COLUMN.findall(sheet))), default=0)
+        if rows * columns > MAX_SHEET_CELLS:
+            raise ValueError(
+                f"sheet {quote.repr(name)} spans {rows:,} rows and {columns:,} columns, over the limit of "
+                f"{MAX_SHEET_CELLS:,} cells; delete stray cells far from the table, or save it as CSV"
+            )
+    return sheet
+
+
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - ord("@")) * 26**i for i, letter in enumerate(reversed(letters)))
+
+
+def _error_cells(sheet: bytes) -> Iterator[tuple[int, int, str]]:
+    """Yield the row, column and text of cells like #DIV/0!, which fastexcel reports only through pyarrow."""
     if b't="e"' not in sheet:
         return
     for cell in ElementTree.fromstring(sheet).iterfind(".//{*}c[@t='e'][@r]"):
         letters, row = re.split(r"(?<=[A-Z])(?=\d)", cell.attrib["r"])
-        column = sum((ord(letter) - ord("@")) * 26**i for i, letter in enumerate(reversed(letters)))
         if error := cell.findtext("{*}v"):
-            yield int(row) - 1, column - 1, error
+            yield int(row) - 1, _column_number(letters) - 1, error

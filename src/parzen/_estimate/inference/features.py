@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from parzen._estimate.estimate import KDE
 
 MAX_ORDER = 8
+MAX_CURVED_COLUMNS = 32  # For modes and Hessians, whose work grows with the cube of their number.
 
 
 def logged_columns(f: KDE) -> list[int]:
@@ -38,9 +39,15 @@ def modes(f: KDE, level: float, rng: np.random.Generator) -> Modes:
             f"modes in several columns need them all to be continuous, and {f._layout.labels[f._mixture.discrete[0]]} "
             "holds categories; take a marginal or a conditional"
         )
+    _check_columns(f, "modes", "take a marginal")
     peaks = Relief(f._mixture, logged_columns(f)).peaks()
     pvalues = _peak_pvalues(f, peaks, level, rng)
     return Modes(f._layout.decode(peaks.points), f._pdf(peaks.points), pvalues, pvalues <= 1 - level)
+
+
+def _check_columns(f: KDE, what: str, way_out: str) -> None:
+    if f.dimension > MAX_CURVED_COLUMNS:
+        raise ValueError(f"{what} take at most {MAX_CURVED_COLUMNS} columns, not {f.dimension:,}; {way_out}")
 
 
 def _peak_pvalues(f: KDE, peaks: Peaks, level: float, rng: np.random.Generator) -> Floats:
@@ -86,6 +93,8 @@ def derivative(f: KDE, x: Any, order: Any) -> Any:
     q, is_whole = f.dimension, isinstance(order, numbers.Integral)
     if is_whole and q > 1 and order > 2:
         raise ValueError(f"order={order!r} is neither the gradient nor the Hessian; give an order for each column")
+    if is_whole and order == 2:
+        _check_columns(f, "Hessians", "give an order for each column")
     if is_whole and order >= 0:
         axes = itertools.product(range(q), repeat=min(order, MAX_ORDER + 1))
         wanted = [[chosen.count(j) for j in range(q)] for chosen in axes]

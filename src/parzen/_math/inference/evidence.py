@@ -16,6 +16,8 @@ from parzen._math.inference.plane import Plane
 from parzen._math.inference.smoothers import Smoother
 from parzen._math.sample import Floats, Sample
 
+MAX_TERMS = 50_000
+
 
 class Reading(NamedTuple):
     """Attributes
@@ -88,8 +90,10 @@ class Evidence:
         is_near = np.array([s.is_near_bound(x) for s, x in zip(self.smoothers, points, strict=True)])
         reach = np.array([smoother.reach for smoother in self.smoothers])
         low, high = (sample.low - reach)[:, None], (sample.high + reach)[:, None]
-        sums = np.zeros(points.shape[1])
-        for pattern in np.unique(is_near, axis=1).T if is_near.any() else is_near.T[:1]:
+        sums, patterns = np.zeros(points.shape[1]), np.unique(is_near, axis=1) if is_near.any() else is_near[:, :1]
+        if len(self.smoothers) > 3:
+            self._check_terms(patterns, points)
+        for pattern in patterns.T:
             rows = np.flatnonzero((pattern[:, None] == is_near).all(axis=0))
             group = points[:, rows]
             by_column = [s.terms(x, power, near) for s, x, near in zip(self.smoothers, group, pattern, strict=True)]
@@ -102,6 +106,18 @@ class Evidence:
                     values[is_reached] = self._engine(sample, scales).values(profiles, moved[:, is_reached])
                     sums[rows] += math.prod(coefficients) * values
         return sums
+
+    def _check_terms(self, patterns: np.ndarray, points: Floats) -> None:
+        """Each bound that a point is near multiplies the sums that its variance takes."""
+        lengths = [
+            np.where(is_near, *(float(len(s.terms(x[:1], 2, near and is_near.any()))) for near in (True, False)))
+            for s, x, is_near in zip(self.smoothers, points, patterns, strict=True)
+        ]
+        if (count := float(np.exp(np.log(lengths).sum(axis=0).clip(max=600)).sum())) > MAX_TERMS:
+            raise ValueError(
+                f"confidence limits at these points need {count:.3g} sums, over the limit of {MAX_TERMS:,}, as so many "
+                "columns are bounded or periodic; use fewer columns, or bound only those whose data reach their bounds"
+            )
 
     def _engine(self, sample: Sample, scales: tuple[float, ...]) -> KernelSum:
         if (sample, scales) not in self._engines:

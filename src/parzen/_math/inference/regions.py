@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from parzen._math.draws import draw
+from parzen._math.draws import at_seeded_draws
 from parzen._math.inference.relief import Relief
 from parzen._math.sample import Floats
 
@@ -17,7 +17,7 @@ _SECTIONS = 16
 
 def level_from_draws(relief: Relief, mass: float) -> tuple[float, float]:
     """The log density that this share of seeded draws reach, and the share that do, ties included."""
-    heights = relief.heights(draw(relief.mixture, _DRAWS, np.random.default_rng(0)))
+    heights = at_seeded_draws(relief.heights, relief.mixture, _DRAWS)
     level = float(np.quantile(heights, 1 - mass, method="lower"))
     return level, float(np.mean(heights >= level - TIE))
 
