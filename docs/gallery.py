@@ -1,12 +1,14 @@
 """Draw the pictures of the manual: ``python docs/gallery.py``.
 
 Each example in plots.md is run as it is printed, and its figure is saved under the name of the image that follows it.
+Each script in examples/ is run too.
 """
 
 import doctest
 import io
 import os
 import re
+import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -47,6 +49,12 @@ def examples() -> None:
             save(DOCS / image)
 
 
+def scripts() -> None:
+    for script in sorted(Path("examples").glob("*.py")):
+        runpy.run_path(str(script))["main"]()
+        save(DOCS / "images" / f"example_{script.stem}.png")
+
+
 def banner() -> None:
     faithful = pd.read_csv("tests/data/faithful.csv").add_suffix(" (minutes)")
     rng = np.random.default_rng(3)
@@ -70,4 +78,5 @@ if __name__ == "__main__":
     plt.switch_backend("agg")
     with plt.rc_context(STYLE):
         examples()
+        scripts()
         banner()

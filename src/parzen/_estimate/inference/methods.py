@@ -109,6 +109,9 @@ class Inference:
         A mode is significant if it rises further above the pass to a higher mode than noise would anywhere. So the
         chance that any false mode is called significant is at most about 1 - level.
 
+        On a log scale these are still the peaks of the density per unit of x. They lie below those of a plot, which
+        shows the density per decade; for those, fit the logarithms.
+
         Returns
         -------
         Modes

@@ -16,6 +16,8 @@ from parzen._math.sample import Floats
 if TYPE_CHECKING:
     from parzen._estimate.estimate import KDE
 
+_MOST_MODES_SHOWN = 10
+
 
 @dataclass(frozen=True)
 class Confidence:
@@ -66,6 +68,15 @@ class Modes:
 
     def __len__(self) -> int:
         return len(self.density)
+
+    def __repr__(self) -> str:
+        """The significant ones, since a long tail has a peak at every lone observation."""
+        rows = np.flatnonzero(self.significant)[:_MOST_MODES_SHOWN]
+        is_dict = isinstance(self.x, dict)
+        x = np.array([list(column) for column in self.x.values()], object).T if is_dict else np.asarray(self.x)
+        shown = np.array2string(x[rows], separator=", ", formatter={"float_kind": "{:.6g}".format}).replace("\n", "")
+        more = " and more" if np.count_nonzero(self.significant) > len(rows) else ""
+        return f"Modes({len(self):,} found, {np.count_nonzero(self.significant):,} significant at {shown}{more})"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,41 @@
+"""Compare the wages of women and men, with weights, confidence bands and a test.
+
+The data are 526 workers in the 1976 US Current Population Survey, from J. M. Wooldridge (2000), Introductory
+Econometrics, by way of R's np package. The file has no survey weights, so these are made up for the example: a worker
+counts once, and once more for each dependant.
+"""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import polars as pl
+
+import parzen
+
+WAGE = "hourly wage (dollars)"
+
+
+def main():
+    survey = pl.read_csv(Path(__file__).with_name("wage1.csv"))
+    survey = survey.with_columns(pl.col("lwage").exp().alias(WAGE), people=1 + pl.col("numdep"))
+    groups = {
+        label: parzen.kde(survey.filter(female=label).select(WAGE, "people"), weights="people", scale="log")
+        for label in ("Female", "Male")
+    }
+    test = parzen.compare(groups["Female"], groups["Male"])
+
+    for label, f in groups.items():
+        print(f"{label}: {f.n} workers, worth {f.effective_size:.0f} of equal weight; median ${f.ppf(0.5):.2f}")
+    print(f"Equal densities: p = {test.pvalue:.4f}")
+    for label, wages in ("Female", test.x[test.low > 0]), ("Male", test.x[test.high < 0]):
+        print(f"Clearly more common for {label}: wages between ${wages.min():.2f} and ${wages.max():.2f}")
+
+    _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
+    parzen.plot(groups, left, band=True)
+    test.plot(right, label="Female less Male")
+    return groups, test
+
+
+if __name__ == "__main__":
+    main()
+    plt.show()
