@@ -19,6 +19,7 @@ Examples:
   parzen iris.xlsx "petal length" --by species
   parzen sales.csv price --log --band -o price.png
   parzen sales.csv price --bounds 0, --at 10 --at 20 --json
+  parzen logs/*.parquet latency --log
   seq 100 | parzen - -o curve.csv
 """
 
@@ -113,6 +114,7 @@ def command(**given: Any) -> None:
     """Estimate the density of COLUMN in FILE, print its summary and draw it.
 
     FILE is CSV, TSV, a list of numbers, Parquet, Excel, JSON Lines or .npy, compressed or not; - is standard input.
+    More files with the same ending, or a pattern such as 'part-*.csv', are read as one table. Large ones are streamed.
     COLUMN is a name or a position from 1. Several give their joint density; none shows each numeric column.
 
     A file's layout and formats are recognised. Where they are ambiguous, the error names the option to give.
@@ -122,9 +124,10 @@ def command(**given: Any) -> None:
     try:
         from parzen._cli.estimates import Request
         from parzen._cli.run import run
-        from parzen._cli.tables import Options
+        from parzen._cli.tables import Options, split_files
 
         options = Options(**{field.name: given.pop(field.name) for field in fields(Options)})
+        given["files"], given["columns"] = split_files(given.pop("file"), given["columns"])
         with warnings.catch_warnings(action="default", category=ParzenWarning):
             warnings.showwarning = lambda message, *_: click.echo(
                 f"Warning: {printable(_in_options(message))}", err=True

@@ -3,19 +3,17 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
-import polars as pl
-
 import parzen
-from parzen._cli import values
-from parzen._cli.tables import Column, Table, complete_rows, fold
+from parzen._cli import streaming, values
+from parzen._cli.groups import Group, NoSpreadError, in_order, split
+from parzen._cli.tables import Column, Stack, fold
+from parzen._estimate.sketch_fit import TooCoarse, refined
 from parzen._plot.axis import Axis
 from parzen._plot.charts import axes_of
-
-MAX_GROUPS = 100
 
 Domains = dict[str, dict[str, Any]]
 """The library's options for single columns, each by the columns' titles."""
@@ -25,7 +23,7 @@ Domains = dict[str, dict[str, Any]]
 class Request:
     """The command's arguments, other than those on how to read the file."""
 
-    file: str
+    files: tuple[str, ...]
     columns: tuple[str, ...]
     by: str | None
     weights: str | None
@@ -68,31 +66,76 @@ class Panel:
         return axes_of(self.estimates)
 
 
-class _NoSpreadError(ValueError):
-    """Too few distinct values to estimate from; other columns and groups can still be shown."""
-
-
-def fit_panels(table: Table, request: Request) -> list[Panel]:
+def fit_panels(table: Stack, request: Request) -> list[Panel]:
     """Fit the named columns jointly, or else each numeric column alone."""
     wanted = {"by": request.by, "weights": request.weights, "counts": request.counts}
     roles = {role: table.find(name) for role, name in wanted.items() if name is not None}
     names = [table.find(name) for name in request.columns] or _default_columns(table, list(roles.values()))
     if len({*names, *roles.values()}) < len(names) + len(roles):
         raise ValueError("a column is named twice; each can serve once, as COLUMN, --by, --weights or --counts")
-    read = table.read([*names, *roles.values()], labels=[roles["by"]] if "by" in roles else [])
-    columns, helpers = read[: len(names)], dict(zip(roles, read[len(names) :], strict=True))
-    for role, column in [*(("COLUMN", column) for column in columns), *helpers.items()]:
-        _check_kind(role, column)
     if request.band_level and len(request.columns) > 1:
         raise ValueError(f"--band goes with the curve of one column, and {len(request.columns)} are named")
-    domains = _domains(table, columns, request)
-    if request.columns or len(columns) == 1:
-        return [_fit_panel(columns, helpers, domains, request)]
-    parts = {column.name: ([column], helpers, domains, request) for column in columns}
-    return list(_each(parts, _fit_panel).values())
+    reading = [*names, *roles.values()], [roles["by"]] if "by" in roles else []
+
+    def arranged(read: list[Column]) -> tuple[dict[str, list[Column]], dict[str, Column]]:
+        """Each panel's columns, and the columns of the other roles."""
+        columns, helpers = read[: len(names)], dict(zip(roles, read[len(names) :], strict=True))
+        for role, column in [*(("COLUMN", column) for column in columns), *helpers.items()]:
+            _check_kind(role, column)
+        return {"": columns} if request.columns else {column.name: [column] for column in columns}, helpers
+
+    can_stream = len(request.columns) <= (1 if request.adaptive else 3)
+    if can_stream and table.rows * len(reading[0]) > streaming.MOST_HELD_CELLS:
+        try:
+            return refined(partial(_stream_panels, table, reading, arranged, request))
+        except TooCoarse:
+            raise ValueError(
+                "the table is too large to hold, and its values span too many bandwidths to stream; "
+                "try --log, a wider --bandwidth, or fewer columns"
+            ) from None
+    panels, helpers = arranged(table.read(*reading))
+    domains = _domains(table, [column for columns in panels.values() for column in columns], request)
+
+    def fit_panel(columns: list[Column]) -> Panel:
+        groups, dropped = split(columns, helpers)
+        return _panel(columns, helpers, groups, partial(_fit, _settings(columns, domains, request)), dropped, request)
+
+    return list(_each(panels, fit_panel).values())
 
 
-def _domains(table: Table, columns: list[Column], request: Request) -> Domains:
+def _stream_panels(
+    table: Stack, reading: tuple[list[str], list[str]], arranged: Callable, request: Request, cells: int | None
+) -> list[Panel]:
+    sketches: dict[str, streaming.Sketches] = {}
+    described: dict[str, Column] = {}
+
+    def take(batch: list[Column]) -> None:
+        panels, helpers = arranged(batch)
+        for column in batch:
+            notes = [*described.get(column.name, column).note.split("; "), *column.note.split("; ")]
+            described[column.name] = replace(column, note="; ".join(filter(None, dict.fromkeys(notes))))
+        if not sketches:
+            domains = _domains(table, [column for columns in panels.values() for column in columns], request)
+            by = helpers["by"].name if "by" in helpers else None
+            for key, columns in panels.items():
+                settings = _settings(columns, domains, request)
+                sketches[key] = streaming.Sketches(settings, cells, bool(by) or len(panels) > 1, by)
+        for key, columns in panels.items():
+            sketches[key].update(*split(columns, helpers))
+
+    streaming.with_progress(table.batches(*reading), table.rows, take)
+    panels, helpers = arranged(list(described.values()))
+
+    def fit_panel(key: str) -> Panel:
+        found = sketches[key]
+        panel = _panel(panels[key], helpers, found.groups, found.estimate, found.dropped, request)
+        rtol = max(f.rtol for f in panel.estimates.values())
+        return replace(panel, notes=[*panel.notes, f"streamed, so densities are within {rtol:g} of their peak"])
+
+    return list(_each({key: key for key in panels}, fit_panel).values())
+
+
+def _domains(table: Stack, columns: list[Column], request: Request) -> Domains:
     """Read --bounds, --log and --period. A value is for every column, unless COLUMN= comes before it."""
 
     def named(name: str, option: str) -> list[Column]:
@@ -119,7 +162,7 @@ def _domains(table: Table, columns: list[Column], request: Request) -> Domains:
     }
 
 
-def _default_columns(table: Table, taken: list[str]) -> list[str]:
+def _default_columns(table: Stack, taken: list[str]) -> list[str]:
     kinds = {name: table.kind(name) for name in table.names if name not in taken}
     names = [name for name, kind in kinds.items() if kind == "number"]
     if names := names or [name for name, kind in kinds.items() if kind != "label"]:
@@ -137,32 +180,30 @@ def _check_kind(role: str, column: Column) -> None:
     raise ValueError(f"column {column.name!r} holds {column.kind}s, such as {str(example)[:60]!r}; {advice}")
 
 
-def _fit_panel(columns: list[Column], helpers: dict[str, Column], domains: Domains, request: Request) -> Panel:
-    complete, dropped = complete_rows([*columns, *helpers.values()])
-    data = pl.DataFrame([values.typed(column) for column in complete[: len(columns)]])
+def _settings(columns: list[Column], domains: Domains, request: Request) -> dict[str, Any]:
+    """The library's options for these columns."""
     settings: dict[str, Any] = {"bandwidth": request.bandwidth, "kernel": request.kernel, "adaptive": request.adaptive}
+    titles = [values.title(column) for column in columns]
     for option, given in domains.items():
-        if chosen := {name: value for name, value in given.items() if name in data.columns}:
+        if chosen := {name: value for name, value in given.items() if name in titles}:
             settings[option] = chosen
-    extras = {role: column.values for role, column in zip(helpers, complete[len(columns) :], strict=True)}
-    notes = [f"{column.name}: {column.note}" for column in complete if column.note]
-    if data.is_empty():
-        raise _NoSpreadError(f"every row has an empty cell under {' or '.join(repr(c.name) for c in complete)}")
-    if "by" not in extras:
-        return Panel(columns, None, {None: _fit(data, extras, settings)}, dropped, notes, request.band_level)
+    return settings
 
-    by, labels = helpers["by"].name, extras.pop("by")
-    groups = labels.unique().to_frame("label").sort(pl.first().cast(pl.Float64, strict=False), "label").to_series()
-    if len(groups) > MAX_GROUPS:
-        raise ValueError(f"--by {by!r} has {len(groups):,} different labels, and the limit is {MAX_GROUPS}")
-    notes += _near_labels(by, groups.to_list())
-    parts = {}
-    for label in groups:
-        rows = labels == label
-        parts[label] = (data.filter(rows), {role: cells.filter(rows) for role, cells in extras.items()}, settings)
-    estimates = _each(parts, _fit)
-    comparison = _compare(*estimates.values()) if len(parts) == len(estimates) == 2 else None
-    return Panel(columns, by, estimates, dropped, notes, request.band_level, comparison)
+
+def _panel(
+    columns: list[Column], helpers: dict[str, Column], groups: dict, fit: Callable, dropped: int, request: Request
+) -> Panel:
+    """The panel of ``fit(group)`` for each group."""
+    used = [*columns, *helpers.values()]
+    notes = [f"{column.name}: {column.note}" for column in used if column.note]
+    if not groups:
+        raise NoSpreadError(f"every row has an empty cell under {' or '.join(repr(c.name) for c in used)}")
+    if "by" not in helpers:
+        return Panel(columns, None, {None: fit(groups[None])}, dropped, notes, request.band_level)
+    by, labels = helpers["by"].name, in_order(list(groups))
+    estimates = _each({label: groups[label] for label in labels}, fit)
+    comparison = _compare(*estimates.values()) if len(groups) == len(estimates) == 2 else None
+    return Panel(columns, by, estimates, dropped, notes + _near_labels(by, labels), request.band_level, comparison)
 
 
 def _near_labels(by: str, labels: list[str]) -> list[str]:
@@ -181,27 +222,25 @@ def _compare(first: parzen.KDE, second: parzen.KDE) -> "parzen.Comparison | None
         return None
 
 
-def _fit(data: pl.DataFrame, weighting: dict[str, pl.Series], settings: dict[str, Any]) -> parzen.KDE:
+def _fit(settings: dict[str, Any], group: Group) -> parzen.KDE:
+    data, weighting = group
     arrays: dict[str, Any] = {role: cells.to_numpy() for role, cells in weighting.items()}
     try:
         return parzen.kde({cells.name: values.as_data(cells) for cells in data}, **settings, **arrays)
     except ValueError:
         for cells in data if isinstance(settings["bandwidth"], str) else []:
             if cells.min() == cells.max():
-                raise _NoSpreadError(
-                    f"{cells.name!r} has the one value {str(cells[0]).removesuffix('.0')}, so no rule can choose a "
-                    "bandwidth; give --bandwidth a number"
-                ) from None
+                raise NoSpreadError.of(cells.name, cells[0]) from None
         raise
 
 
-def _each(arguments: dict[str, tuple], fit: Any) -> dict[Any, Any]:
+def _each(arguments: dict[str, Any], fit: Callable) -> dict[Any, Any]:
     """Fit each part. One without spread is left out with a warning, unless all are."""
     fitted, failed = {}, []
     for name, given in arguments.items():
         try:
-            fitted[name] = fit(*given)
-        except _NoSpreadError as error:
+            fitted[name] = fit(given)
+        except NoSpreadError as error:
             failed.append((name, error))
     if not fitted:
         raise failed[0][1]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,7 @@ _WRITERS: dict[str, Callable[[list[Panel], Path], object]] = {
 }
 
 
-def check_target(target: str, file: str) -> None:
+def check_target(target: str, files: Sequence[str]) -> None:
     """Refuse a target that cannot or must not be written, before any work is done."""
     path = Path(target)
     if path.suffix.lower() not in _WRITERS:
@@ -29,9 +29,10 @@ def check_target(target: str, file: str) -> None:
         raise ValueError(f"-o {target!r}: the folder does not exist")
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise ValueError(f"-o {target!r} is not a file that can be written")
-    with suppress(OSError):  # Either may not exist.
-        if os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if file == "-" else file)):
-            raise ValueError(f"-o {target!r} is the input file; choose another name")
+    for file in files:
+        with suppress(OSError):  # Either may not exist.
+            if os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if file == "-" else file)):
+                raise ValueError(f"-o {target!r} is the input file; choose another name")
 
 
 def is_picture(target: str | None) -> bool:

@@ -12,16 +12,16 @@ from parzen._cli import output, report
 from parzen._cli.estimates import Panel, Request, fit_panels
 from parzen._cli.pictures import loading_matplotlib
 from parzen._cli.stages import stage
-from parzen._cli.tables import Options, open_table
+from parzen._cli.tables import Options, open_stack
 
 
 def run(request: Request, options: Options) -> None:
     """Do all the work before printing, so that a failed run prints nothing but its error."""
     if request.output is not None:
-        output.check_target(request.output, request.file)
+        output.check_target(request.output, request.files)
     meanwhile = loading_matplotlib() if output.is_picture(request.output) else nullcontext()
     with parzen.progress():
-        with stage("reading and fitting"), meanwhile, open_table(request.file, options) as table:
+        with stage("reading and fitting"), meanwhile, open_stack(request.files, options) as table:
             panels = fit_panels(table, request)
         with stage("evaluating"):
             text = _report(panels, table.notes, request)

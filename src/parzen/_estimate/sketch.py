@@ -78,7 +78,7 @@ class Sketch:
         if cells is not None and not (isinstance(cells, numbers.Integral) and FEWEST_CELLS <= cells <= MOST_CELLS[1]):
             raise ValueError(f"cells={cells!r} must be a whole number from {FEWEST_CELLS} to {MOST_CELLS[1]:,}")
         self._options = {"bounds": bounds, "scale": scale, "period": period, "time_unit": time_unit}
-        self._cells = None if cells is None else int(cells)
+        self._cells: int | None = None if cells is None else int(cells)
         self._nan_policy, self._workers = str(nan_policy), workers
         self._dropped, self._weighting = 0, "none"
         self._layout: Layout | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from parzen._math.sketch.condensed import Condensed, is_grainy
 from parzen._math.sketch.samples import coarser_sample, probes, sample_of
 from parzen._math.sketch.stream import Summary
 from parzen._math.sketch.table import DEGREES
+
+T = TypeVar("T")
 
 DEFAULT_RTOL = {1: 1e-6, 2: 1e-5, 3: 1e-2}
 MOST_CELLS = {1: 1 << 26, 2: 1 << 20, 3: 1 << 20}
@@ -40,7 +42,7 @@ class TooCoarse(ValueError):
     smoothing: Smoothing | None = None
 
 
-def refined(fit: Callable[[int | None], KDE]) -> KDE:
+def refined(fit: Callable[[int | None], T]) -> T:
     """``fit(cells)``, for data that can be read again: with the default cells, and then with more while that helps."""
     cells = None
     while True:

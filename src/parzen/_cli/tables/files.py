@@ -28,15 +28,21 @@ _DAMAGE = (pl.exceptions.PolarsError, csv.Error, EOFError, lzma.LZMAError, zipfi
 def open_table(file: str, options: Options | None = None) -> Iterator[Table]:
     """Open a file, or standard input for "-". What cannot be read raises a ValueError, here or inside the block."""
     options = options or Options()
-    with TemporaryDirectory(prefix="parzen-") as folder:
+    with TemporaryDirectory(prefix="parzen-") as folder, readable():
         scratch = Path(folder)
-        try:
-            yield Table(_read(_unpack(_locate(file, scratch), scratch), options, scratch), options)
-        except _DAMAGE as error:
-            cause = str(error).partition("\n")[0]
-            if "CSV malformed" in cause:
-                cause = 'a quotation mark is unclosed, or stands in a cell without being doubled ("")'
-            raise ValueError(f"the file cannot be read: {cause}") from None
+        yield Table(_read(_unpack(_locate(file, scratch), scratch), options, scratch), options)
+
+
+@contextmanager
+def readable() -> Iterator[None]:
+    """Turn a reader's complaint about a file into a ValueError."""
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0]
+        if "CSV malformed" in cause:
+            cause = 'a quotation mark is unclosed, or stands in a cell without being doubled ("")'
+        raise ValueError(f"the file cannot be read: {cause}") from None
 
 
 def _locate(file: str, scratch: Path) -> Path:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import polars as pl
 
 HEAD_ROWS = 1000  # Rows that suggest the layout and the formats; every later row is checked against them.
+BATCH_CELLS = 2**21  # Read at a time from a table that is streamed.
 MAX_LINE_BYTES = 2**20
 MAX_COLUMNS = 20_000
-MAX_CELLS = 10**9  # Rows times the columns asked for.
+MAX_CELLS = 10**9  # Rows times the columns asked for, of a table that is held in memory.
 MAX_UNPACKED_BYTES = 2**35
 MAX_WORKBOOK_BYTES = 2**31
 MAX_SHEET_CELLS = 10**8  # Rows times columns, empty cells included.
@@ -67,6 +68,11 @@ def typed_source(frame: pl.LazyFrame) -> Source:
     keyed = frame.rename({name: key(i) for i, name in enumerate(names)})
     head = keyed.clear().collect()  # Types say enough; text columns are sampled only when they are asked for.
     return Source(names, head, lambda _: keyed, frame.select(pl.len()).collect().item(), usual_decimal=".")
+
+
+def check_cells(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise ValueError(f"these columns hold about {cells:,} cells, over the limit of {MAX_CELLS:,}; name fewer")
 
 
 def check_width(columns: int) -> None:

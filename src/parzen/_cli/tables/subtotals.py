@@ -1,6 +1,7 @@
 """Tell the subtotals inside a table from observations that only have such a word in their label."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -37,6 +38,28 @@ def are_subtotals(rows: pl.DataFrame, columns: Iterable[pl.Series], first_row: i
         f"row {first_row + position} is labelled {quote.repr(label)}, and may or may not be a subtotal; "
         "give --subtotals drop to leave out rows so labelled, or --subtotals keep to count them as data"
     )
+
+
+class RunningTotal:
+    """Notices a column that ends with the sum of its other cells, in a row that no label marks as a total."""
+
+    def __init__(self) -> None:
+        self.total, self.nonzero, self.largest, self.last = 0.0, 0, 0.0, 0.0
+
+    def add(self, values: pl.Series) -> None:
+        if len(values):
+            ends: list[Any] = [self.last, values[:-1].min(), values[:-1].max()]
+            self.largest = max(self.largest, *(abs(end or 0.0) for end in ends))
+            self.total, self.last = self.total + float(values.sum()), values[-1] or 0.0
+            self.nonzero += int((values != 0).sum()) if self.nonzero < 5 else 0
+
+    def refuse(self, name: str, row: int) -> None:
+        last = self.last
+        if self.nonzero >= 5 and self.largest < abs(last) and abs(self.total - 2 * last) <= 1e-6 * abs(last):
+            raise ValueError(
+                f"row {row}, column {quote.repr(name)}: {last:.15g} is the sum of the cells above; "
+                "give --footer-rows 1 to leave it out as a total, or --footer-rows 0 to keep it"
+            )
 
 
 def _sums_its_neighbours(values: np.ndarray, positions: np.ndarray) -> np.ndarray:

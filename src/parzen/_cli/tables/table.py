@@ -4,18 +4,19 @@ import difflib
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import polars as pl
 
 from parzen._cli.tables.formats import Format, Kind, best_fits, require_agreement, tidy
 from parzen._cli.tables.numbers import looks_grouped, number_formats
-from parzen._cli.tables.source import HEAD_ROWS, MAX_CELLS, OVERFLOW, Options, Source, key, quote
-from parzen._cli.tables.subtotals import are_subtotals, labelled_rows
+from parzen._cli.tables.source import BATCH_CELLS, HEAD_ROWS, OVERFLOW, Options, Source, check_cells, key, quote
+from parzen._cli.tables.subtotals import RunningTotal, are_subtotals, labelled_rows
 from parzen._cli.tables.times import time_formats
 
+NO_ROWS = "the table has no data rows"
 _LABELS = Format("label")
 _NOT_UTF8 = "the file is not UTF-8, so name its encoding, such as --encoding cp1252 for Western Windows"
 
@@ -56,14 +57,19 @@ class Table:
         self._keys = {name: key(i) for i, name in enumerate(self.names)}
         self._samples: dict[str, tuple[pl.Series, list[Format]]] = {}
 
-    def find(self, wanted: str) -> str:
+    @property
+    def rows(self) -> int:
+        """Estimated, for a text file."""
+        return self._source.rows
+
+    def find(self, wanted: str, by_position: bool = True) -> str:
         """Return the name of the column meant by a name, in any case and spacing, or by a position from 1."""
         if wanted in self._keys:
             return wanted
         matches = [name for name in self.names if fold(name) == fold(wanted)]
         if len(matches) == 1:
             return matches[0]
-        if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
+        if by_position and not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
             return self.names[int(wanted) - 1]
         folded = {fold(name): name for name in self.names}
         close = [*difflib.get_close_matches(fold(wanted), folded), *(name for name in folded if fold(wanted) in name)]
@@ -94,32 +100,40 @@ class Table:
 
     def read(self, names: Sequence[str], labels: Collection[str] = ()) -> list[Column]:
         """Read the named columns in full; those also in `labels` stay text, whatever they hold."""
-        if (cells := self._source.rows * len(names)) > MAX_CELLS:
-            raise ValueError(f"these columns hold about {cells:,} cells, over the limit of {MAX_CELLS:,}; name fewer")
-        unique = list(dict.fromkeys(names))
-        plain = {name: dtype for name in unique if name not in labels and (dtype := self._plain_type(name))}
-        try:
-            frame = self._collect(unique, plain)
-        except pl.exceptions.ComputeError:  # Some later cell is not a plain number.
-            frame = self._collect(unique, {})
-        if len(subtotals := self.subtotals):
-            frame = frame.select(pl.when(~pl.row_index().is_in(subtotals.implode())).then(pl.all()).name.keep())
-        columns = {}
-        for name in unique:
-            cells_read = frame[self._keys[name]]
-            form = _LABELS if name in labels else self.settle(name) if cells_read.dtype == pl.String else None
-            form = form or _stored_format(cells_read.dtype)
-            values = self.convert(name, form, cells_read, self._source.first_row)
-            if form.kind == "number" and self._source.is_sheet and self._options.footer_rows is None:
-                self._refuse_total(name, values)
-            columns[name] = Column(name, form.kind, values, form.unit, form.note)
-        blank = self._blank_rows(list(columns.values()))
-        if len(left_out := subtotals if blank is None else pl.concat([blank, subtotals])):
-            keep = pl.repeat(True, frame.height, eager=True).scatter(left_out, False)
-            columns = {name: replace(column, values=column.values.filter(keep)) for name, column in columns.items()}
-        if not len(columns[names[0]].values):
-            raise ValueError("the table has no data rows")
-        return [columns[name] for name in names]
+        check_cells(self.rows * len(names))
+        if not (batches := list(self.batches(names, labels, whole=True))):
+            raise ValueError(NO_ROWS)
+        return batches[0]
+
+    def batches(
+        self, names: Sequence[str], labels: Collection[str] = (), whole: bool = False
+    ) -> Iterator[list[Column]]:
+        """Read the named columns a batch of rows at a time, or as one ``whole`` batch."""
+        unique, start = list(dict.fromkeys(names)), 0
+        settle, totals = cache(self.settle), {name: RunningTotal() for name in unique}
+        for frame in self._frames(unique, labels, None if whole else max(BATCH_CELLS // len(unique), 1024)):
+            columns, stop = {}, start + frame.height
+            if len(subtotals := _within(self.subtotals, start, stop)):
+                frame = frame.select(pl.when(~pl.row_index().is_in(subtotals.implode())).then(pl.all()).name.keep())
+            for name in unique:
+                cells = frame[self._keys[name]]
+                form = _LABELS if name in labels else settle(name) if cells.dtype == pl.String else None
+                form = form or _stored_format(cells.dtype)
+                values = self.convert(name, form, cells, self._source.first_row + start)
+                if form.kind == "number" and self._source.is_sheet and self._options.footer_rows is None:
+                    totals[name].add(values)
+                columns[name] = Column(name, form.kind, values, form.unit, form.note)
+            has_gaps = all(column.values.has_nulls() for column in columns.values())
+            if len(
+                left_out := pl.concat([subtotals, _within(self._blank_rows, start, stop)]) if has_gaps else subtotals
+            ):
+                keep = pl.repeat(True, frame.height, eager=True).scatter(left_out, False)
+                columns = {name: replace(c, values=c.values.filter(keep)) for name, c in columns.items()}
+            if len(columns[names[0]].values):
+                yield [columns[name] for name in names]
+            start = stop
+        for name, total in totals.items():
+            total.refuse(name, self._source.first_row + start - 1)
 
     @cached_property
     def subtotals(self) -> pl.Series:
@@ -218,40 +232,48 @@ class Table:
         head = self._source.head
         return {mark for mark, shape in patterns.items() if any(map(any, head.select(cells.str.contains(shape).any())))}
 
-    def _collect(self, names: Sequence[str], types: Mapping[str, pl.DataType]) -> pl.DataFrame:
-        scan = self._source.scan({self._keys[name]: dtype for name, dtype in types.items()})
-        keys = [self._keys[name] for name in names]
-        if OVERFLOW not in scan.collect_schema():
-            return scan.select(keys).collect()
-        frame = scan.select(*keys, pl.col(OVERFLOW).str.strip_chars() != "").collect(engine="streaming")
-        if frame[OVERFLOW].any():
-            raise ValueError(
-                f"row {self._source.first_row + frame[OVERFLOW].arg_true()[0]} has more cells than the header's "
-                f"{len(self.names)}; quote the cells that hold the separator, or give --separator or --header-row"
-            )
-        return frame
+    def _frames(self, names: Sequence[str], labels: Collection[str], size: int | None) -> Iterator[pl.DataFrame]:
+        """The cells in runs of about ``size`` rows, or all at once. Plain numbers are parsed as they are read."""
+        plain = {name: dtype for name in names if name not in labels and (dtype := self._plain_type(name))}
+        done = 0
+        try:
+            for frame in self._scanned(names, plain, 0, size):
+                yield frame
+                done += frame.height
+        except pl.exceptions.ComputeError:  # Some later cell is not a plain number.
+            yield from self._scanned(names, {}, done, size)
 
-    def _blank_rows(self, columns: Sequence[Column]) -> pl.Series | None:
-        """Return the positions of the wholly empty rows, which are layout and not missing observations."""
-        if not (self._source.is_sheet and len(self.names) > 1 and all(column.values.has_nulls() for column in columns)):
-            return None
-        keys = list(self._keys.values())
-        for checked in (keys[:1], keys):  # The first column alone usually rules them out, and is quicker to read.
+    def _scanned(
+        self, names: Sequence[str], types: Mapping[str, pl.DataType], start: int, size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        scan = self._source.scan({self._keys[name]: dtype for name, dtype in types.items()})
+        overflow = [pl.col(OVERFLOW).str.strip_chars() != ""] * (OVERFLOW in scan.collect_schema())
+        scan = (scan.slice(start) if start else scan).select(*(self._keys[name] for name in names), *overflow)
+        for frame in [scan.collect(engine="streaming")] if size is None else scan.collect_batches(chunk_size=size):
+            if overflow and frame[OVERFLOW].any():
+                raise ValueError(
+                    f"row {self._source.first_row + start + frame[OVERFLOW].arg_true()[0]} has more cells than the "
+                    f"header's {len(self.names)}; quote the cells that hold the separator, or give --separator or "
+                    "--header-row"
+                )
+            start += frame.height
+            yield frame
+
+    @cached_property
+    def _blank_rows(self) -> pl.Series:
+        """The positions of the wholly empty rows, which are layout and not missing observations."""
+        keys, blank = list(self._keys.values()), pl.Series(dtype=pl.get_index_type())
+        # The first column alone usually rules them out, and is quicker to read.
+        for checked in (keys[:1], keys) if self._source.is_sheet and len(keys) > 1 else ():
             is_blank = pl.all_horizontal(pl.col(checked).str.strip_chars().fill_null("") == "")
             blank = self._source.scan({}).select(is_blank).collect(engine="streaming").to_series().arg_true()
             if blank.is_empty():
-                return None
+                break
         return blank
 
-    def _refuse_total(self, name: str, values: pl.Series) -> None:
-        """Raise if a column ends with the sum of its other cells, in a row that no label marks as a total."""
-        if len(values) < 5 or not (last := values[-1]) or abs(values.sum() - 2 * last) > 1e-6 * abs(last):
-            return
-        if (values != 0).sum() >= 5 and (values.abs() >= abs(last)).sum() == 1:
-            raise ValueError(
-                f"row {self._source.first_row + len(values) - 1}, column {quote.repr(name)}: {last:.15g} is the sum of "
-                "the cells above; give --footer-rows 1 to leave it out as a total, or --footer-rows 0 to keep it"
-            )
+
+def _within(positions: pl.Series, start: int, stop: int) -> pl.Series:
+    return positions.filter(positions.is_between(start, stop, "left")) - start if len(positions) else positions
 
 
 def fold(name: str) -> str:
