@@ -94,6 +94,15 @@ def test_files_of_format_1_keep_their_answers(name):
     np.testing.assert_allclose(answers(parzen.load(FORMAT_1 / f"{name}.parzen")), expected, rtol=1e-5)
 
 
+def test_an_estimate_with_only_marginals(tmp_path):
+    f = parzen.kde(np.random.RandomState(0).uniform(size=(60, 16)), 0.3, bounds=(0, 1))
+    f.save(tmp_path / "f")
+    loaded = parzen.load(tmp_path / "f")
+    assert loaded.marginal(3).pdf(0.1) == f.marginal(3).pdf(0.1)
+    with pytest.raises(ValueError, match="take a marginal"):
+        loaded.pdf(np.full(16, 0.5))
+
+
 def test_a_loaded_sketch_carries_on(tmp_path):
     for first in (z[:0], z[:5], z[:150]):
         sketch_of(first, bounds=(-9, np.inf), cells=64).save(tmp_path / "s")

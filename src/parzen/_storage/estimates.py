@@ -17,6 +17,7 @@ from parzen._estimate.inference.methods import Source
 from parzen._estimate.layout import Layout
 from parzen._estimate.smoothing import Smoothing
 from parzen._math.categories import CategoryKernel
+from parzen._math.edges import Edges
 from parzen._math.mixture import Component, Mixture
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed
@@ -99,7 +100,7 @@ def _read_points(record: Record, q: int) -> Sample:
 
 
 def _write_kde(f: KDE) -> dict[str, Any]:
-    mixture, smoothing, source = f._mixture, f._smoothing, None
+    mixture, smoothing, source = f._fitted.bare if isinstance(f._fitted, Edges) else f._fitted, f._smoothing, None
     if f._source is not None:
         whole, kept, given = f._source
         fixed = [{"column": position, "value": value} for position, value in given.items()]
@@ -110,6 +111,7 @@ def _write_kde(f: KDE) -> dict[str, Any]:
             {"points": _write_points(part.sample), "factor": part.factor, "coefficient": part.coefficient}
             for part in mixture.components
         ],
+        "marginals_only": isinstance(f._fitted, Edges),
         "mass": mixture.known_mass,
         "kernels": list(map(write_kernel, mixture.kernels)),
         "scales": mixture.scales,
@@ -151,11 +153,12 @@ def _read_kde(record: Record, layout: Layout, dropped: int) -> KDE:
     require(components[0].coefficient > 0 and all(part.coefficient for part in components), "a coefficient is unsound")
     domains, rtol = tuple(column.domain for column in layout.columns), record.number("rtol", 0, 1)
     mass = record.number("mass", 5e-324) if record.has("mass") else None
+    mixture = Mixture(components, kernels, scales, domains, rtol, root, mass)
     return KDE(
         layout,
         _read_points(record.record("data"), q),
         smoothing,
-        Mixture(components, kernels, scales, domains, rtol, root, mass),
+        Edges(mixture, record.text("boundary"), smoothing.adjust) if record.flag("marginals_only") else mixture,
         record.text("boundary", ("auto", "reflect")) if record.has("boundary") else None,
         record.flag("adaptive"),
         dropped,
