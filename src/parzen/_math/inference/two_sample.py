@@ -55,24 +55,24 @@ def equal_density_test(
             return errors - errors.sum(axis=1, keepdims=True) * pooled
 
     distances = _squared_distances(centres, centres, smoothers)
-    grams = [np.exp(-np.minimum(distances / (4 * width**2), 30)) for width in _WIDTHS]
+    grams = [np.exp(-np.minimum(distances / (4 * width**2), 30), dtype=np.float32) for width in _WIDTHS]
 
     # A few observations are added to each local variance, so that a lone one cannot stand out.
-    precisions = [1 / (pooled @ gram**2 + 2 / min(sizes)) for gram in grams]
+    precisions = [1 / (pooled @ gram**2 + 2 / min(sizes)).astype(np.float32) for gram in grams]
 
     def statistics(differences: Floats) -> Floats:
-        rows = []
+        rows, differences = [], differences.astype(np.float32)
         for gram, precision in zip(grams, precisions, strict=True):
             smooth = differences @ gram
             rows += [np.einsum("dc,dc->d", smooth, differences), (smooth * smooth * precision).max(axis=1)]
-        return np.array(rows)
+        return np.array(rows, np.float64)
 
     batches = [statistics(null(min(_BATCH, draws - start))) for start in range(0, draws, _BATCH)]
     table = np.hstack([statistics((shares[0] - shares[1])[None]), *batches])
     # The observed value is standardised along with the draws, which keeps a permutation test exact.
     middle, high, top = np.quantile(table, [0.5, 0.95, 1], axis=1)[..., None]
     scores = ((table - middle) / np.maximum(high - middle, 1e-3 * top + 1e-30)).max(axis=0)
-    return float(scores[0]), float(np.mean(scores >= scores[0] - 1e-6))
+    return float(scores[0]), float(np.mean(scores >= scores[0] - 1e-4))  # Ties differ by rounding.
 
 
 def _power_sums(sample: Sample, labels: np.ndarray, count: int) -> list[np.ndarray]:
