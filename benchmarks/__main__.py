@@ -10,6 +10,7 @@ TOPICS = (
     "adapters",
     "command",
     "streams",
+    "memory",
     "sweep",
     "bandwidth",
     "bandwidth_planar",

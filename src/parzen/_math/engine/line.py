@@ -41,10 +41,9 @@ class Line:
         """The sum at each query as ``total * exp(shift)``, leaving out row ``skipped[query]`` if that is given."""
         positions = NO_ROWS if skipped is None else self._positions(skipped, queries)
         table, _ = pack((profile,), (scale,))
-        starts = table[:, 0]
         knots = np.array([*profile.knots, math.inf]) * scale
-        if profile.knots and profile.bounds[-1] == 0:
-            knots[-2] = starts[-1]
+        if profile.bounds[-1] == 0:  # The right end of a support belongs to it, so the break is just past it.
+            knots = np.union1d(knots[knots != profile.support[1] * scale], table[-1, 0])
         tree = (self.values, self.weights, self.leaf, chebyshev_nodes(), self.ranges, self.proxies)
         # Proxy weights have mixed signs, so the running size may overstate the sum a few times.
         shape = (table, knots, profile.stiffness / scale, math.log2(tolerance / (8 * self.total)))
