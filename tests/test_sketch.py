@@ -248,6 +248,12 @@ def test_too_coarse_is_an_error_whose_advice_works(options):
     assert peak_error(f, parzen.kde(data, f.bandwidth, rtol=1e-8)) < 1e-6
 
 
+@pytest.mark.parametrize("decades", [12, 200])
+def test_a_pole_inside_a_cell_is_too_coarse_and_no_point_mass(decades):
+    with pytest.raises(ValueError, match=r"too coarse.*scale='log'"):
+        sketched(10 ** (decades * z / 8), cells=4096).kde()
+
+
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "uniform"])
 def test_no_tolerance_is_accepted_that_is_not_met(kernel):
     data = np.where(Z[:N, 1] > 0.5, z / 20, z)

@@ -72,13 +72,7 @@ class PartitionedKDE(Fitted):
         logs, slope = self._reduce(lambda _, f: f._mixture.logpdf(points), _log_mean), self._layout.log_slope(points)
         return logs if slope is None else logs + slope
 
-    def cdf(self, x: Any) -> Any:
-        """P(X ≤ x), in every column at once."""
-        return np.exp(self.logcdf(x))
-
-    def sf(self, x: Any) -> Any:
-        """P(X > x), in every column at once."""
-        return np.exp(self.logsf(x))
+    cdf, sf = KDE.cdf, KDE.sf
 
     def logcdf(self, x: Any) -> Any:
         """The log of ``cdf``."""

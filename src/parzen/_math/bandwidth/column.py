@@ -12,7 +12,7 @@ from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, find_ties
 from parzen._math.cells import Cells, accumulate
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
-from parzen._math.sketch.condensed import Condensed
+from parzen._math.sketch.condensed import Condensed, is_grainy
 
 _SORTED_ROWS = 1 << 14  # Up to here, sorting costs less than condensing.
 _WINDOW_CELLS = 1 << 17
@@ -97,6 +97,8 @@ class Column:
     @property
     def spacing(self) -> float:
         """The median gap between neighbouring values; roughly, if they are condensed."""
+        if is_grainy(self.sample):  # Most of a sketch's rows share their cells, whatever the gaps between those.
+            return 0.0
         values = self._source.glimpse[0] / self.unit if self.width else self.values
         gaps = values[1:] - values[:-1]
         gaps.partition(len(gaps) // 2)
