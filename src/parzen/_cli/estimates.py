@@ -11,7 +11,6 @@ import parzen
 from parzen._cli import streaming, values
 from parzen._cli.groups import Group, NoSpreadError, in_order, split
 from parzen._cli.tables import Column, Stack, fold
-from parzen._estimate.sketch_fit import TooCoarse, refined
 from parzen._plot.axis import Axis
 from parzen._plot.charts import axes_of
 
@@ -86,6 +85,8 @@ def fit_panels(table: Stack, request: Request) -> list[Panel]:
 
     can_stream = len(request.columns) <= (1 if request.adaptive else 3)
     if can_stream and table.rows * len(reading[0]) > streaming.MOST_HELD_CELLS:
+        from parzen._estimate.sketch_fit import TooCoarse, refined
+
         try:
             return refined(partial(_stream_panels, table, reading, arranged, request))
         except TooCoarse:

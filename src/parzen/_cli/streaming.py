@@ -1,5 +1,7 @@
 """Estimates of tables too large to hold: one pass over their batches fills a sketch for each."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +10,6 @@ import parzen
 from parzen._cli import values
 from parzen._cli.groups import Group, NoSpreadError, check_group_count
 from parzen._cli.tables import Column
-from parzen._estimate.sketch_fit import TooCoarse
 from parzen._math.threads import progress_listener
 
 MOST_HELD_CELLS = 1 << 25
@@ -42,6 +43,8 @@ class Sketches:
             self.groups[label].update({cells.name: values.as_data(cells) for cells in data}, **arrays)
 
     def estimate(self, sketch: parzen.Sketch) -> parzen.KDE:
+        from parzen._estimate.sketch_fit import TooCoarse
+
         options = {key: value for key, value in self.settings.items() if key not in _READING}
         state = sketch._state()
         if state.layout and state.summary and isinstance(options["bandwidth"], str):
