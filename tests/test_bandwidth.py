@@ -10,7 +10,7 @@ from scipy import stats
 import parzen
 from parzen._math.bandwidth import RULES, column, objective_curve, select
 from parzen._math.domain import Domain
-from parzen._math.kernels import kernel_named
+from parzen._math.kernels.continuous import kernel_named
 from parzen._math.sample import Sample
 
 DATA = Path(__file__).parent / "data"

@@ -11,9 +11,9 @@ from scipy import stats
 from parzen._math.bandwidth import cross_validation, select
 from parzen._math.bandwidth.categories import largest_weight, log_table
 from parzen._math.bandwidth.joint_scores import JointScores
-from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
-from parzen._math.kernels import kernel_named
+from parzen._math.kernels.categories import CategoryKernel
+from parzen._math.kernels.continuous import kernel_named
 from parzen._math.sample import Sample
 
 DATA = Path(__file__).parent / "data"

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from parzen._errors import ParzenWarning
 
 if TYPE_CHECKING:
-    from parzen._estimate.curve import bandwidth_curve as bandwidth_curve
     from parzen._estimate.classical.empirical import ECDF as ECDF
     from parzen._estimate.classical.empirical import ecdf as ecdf
     from parzen._estimate.classical.histogram import Histogram as Histogram
     from parzen._estimate.classical.histogram import histogram as histogram
     from parzen._estimate.classical.normal import Normal as Normal
     from parzen._estimate.classical.normal import normal as normal
+    from parzen._estimate.curve import bandwidth_curve as bandwidth_curve
     from parzen._estimate.estimate import KDE as KDE
     from parzen._estimate.fit import kde as kde
     from parzen._estimate.grid import Grid as Grid
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
     from parzen._estimate.inference.results import Modes as Modes
     from parzen._estimate.inference.results import Region as Region
     from parzen._estimate.progress import progress as progress
-    from parzen._estimate.sketch import Sketch as Sketch
-    from parzen._math.kernels import Kernel as Kernel
-    from parzen._math.kernels import kernel as kernel
+    from parzen._estimate.streams.sketch import Sketch as Sketch
+    from parzen._math.kernels.continuous import Kernel as Kernel
+    from parzen._math.kernels.continuous import kernel as kernel
     from parzen._plot.api import plot as plot
     from parzen._storage import load as load
 
@@ -41,14 +41,14 @@ _HOMES = {
     "Grid": "_estimate.grid",
     "Histogram": "_estimate.classical.histogram",
     "KDE": "_estimate.estimate",
-    "Kernel": "_math.kernels",
+    "Kernel": "_math.kernels.continuous",
     "bandwidth_curve": "_estimate.curve",
     "Normal": "_estimate.classical.normal",
-    "Sketch": "_estimate.sketch",
+    "Sketch": "_estimate.streams.sketch",
     "ecdf": "_estimate.classical.empirical",
     "histogram": "_estimate.classical.histogram",
     "kde": "_estimate.fit",
-    "kernel": "_math.kernels",
+    "kernel": "_math.kernels.continuous",
     "load": "_storage",
     "normal": "_estimate.classical.normal",
     "plot": "_plot.api",

@@ -12,14 +12,14 @@ import numpy as np
 
 from parzen._dask.partitions import Partitions
 from parzen._estimate import describe
-from parzen._estimate.batches import batch_rows
 from parzen._estimate.estimate import KDE
 from parzen._estimate.fit import assemble
 from parzen._estimate.fitted import Fitted
 from parzen._estimate.grid import Grid, working_axes
-from parzen._estimate.inputs import EmptyData, read_table
-from parzen._estimate.layout import Layout, shaped
-from parzen._estimate.smoothing import Smoothing
+from parzen._estimate.reading.inputs import EmptyData, read_table
+from parzen._estimate.reading.layout import Layout, shaped
+from parzen._estimate.reading.smoothing import Smoothing
+from parzen._estimate.streams.batches import batch_rows
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.sample import Floats, Sample
 

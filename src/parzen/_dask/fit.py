@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from parzen._dask.estimate import PartitionedKDE
 from parzen._dask.partitions import Partitions
 from parzen._errors import ParzenWarning
-from parzen._estimate.batches import batch_layout, batch_rows
 from parzen._estimate.estimate import KDE
-from parzen._estimate.inputs import EmptyData, read_table
-from parzen._estimate.layout import Layout
-from parzen._estimate.options import continuous_kernels
-from parzen._estimate.sketch import Sketch
-from parzen._estimate.sketch_fit import TooCoarse, refined
-from parzen._estimate.smoothing import Smoothing, settle
+from parzen._estimate.reading.inputs import EmptyData, read_table
+from parzen._estimate.reading.layout import Layout
+from parzen._estimate.reading.options import continuous_kernels
+from parzen._estimate.reading.smoothing import Smoothing, settle
+from parzen._estimate.streams.batches import batch_layout, batch_rows
+from parzen._estimate.streams.fit import TooCoarse, refined
+from parzen._estimate.streams.sketch import Sketch
 from parzen._math.sketch.subsample import Survey
 
 

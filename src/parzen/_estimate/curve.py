@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parzen._estimate.inputs import read_table, take_sample
-from parzen._estimate.options import read_columns
+from parzen._estimate.reading.inputs import read_table, take_sample
+from parzen._estimate.reading.options import read_columns
 from parzen._math.bandwidth import objective_curve
-from parzen._math.kernels import Kernel
+from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Floats
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from parzen._estimate.codecs import TIME_UNITS, Labels, Times
-from parzen._estimate.layout import Column
+from parzen._estimate.reading.codecs import TIME_UNITS, Labels, Times
+from parzen._estimate.reading.layout import Column
 from parzen._math.sketch.condensed import is_grainy
 from parzen._text import printable
 

@@ -12,20 +12,20 @@ import numpy as np
 
 from parzen._errors import ParzenWarning
 from parzen._estimate import describe
-from parzen._estimate.codecs import Labels, Times
 from parzen._estimate.fitted import Fitted
 from parzen._estimate.grid import Grid, working_axes
 from parzen._estimate.inference.methods import Inference, Source
-from parzen._estimate.layout import Layout, shaped
-from parzen._estimate.smoothing import Smoothing
-from parzen._math import expectations, slicing
-from parzen._math.categories import CategoryKernel
-from parzen._math.draws import draw
+from parzen._estimate.reading.codecs import Labels, Times
+from parzen._estimate.reading.layout import Layout, shaped
+from parzen._estimate.reading.smoothing import Smoothing
+from parzen._math.density import expectations, slicing
+from parzen._math.density.draws import draw
+from parzen._math.density.mixture import Component, Mixture
+from parzen._math.density.quantiles import extent, monotone_log_probability, quantiles
 from parzen._math.edges import Edges
 from parzen._math.edges.images import TooManyImages
 from parzen._math.engine.kernel_sum import grid_points
-from parzen._math.mixture import Component, Mixture
-from parzen._math.quantiles import extent, monotone_log_probability, quantiles
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed, require_rows
 

@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 from parzen._errors import ParzenWarning
 from parzen._estimate.estimate import KDE
-from parzen._estimate.inputs import read_table, take_sample
-from parzen._estimate.layout import Layout
-from parzen._estimate.options import read_columns, without_absent_categories
-from parzen._estimate.smoothing import Smoothing, settle
+from parzen._estimate.reading.inputs import read_table, take_sample
+from parzen._estimate.reading.layout import Layout
+from parzen._estimate.reading.options import read_columns, without_absent_categories
+from parzen._estimate.reading.smoothing import Smoothing, settle
+from parzen._math.density.mixture import Component, Mixture
 from parzen._math.edges import Edges
 from parzen._math.edges.images import TooManyImages
-from parzen._math.kernels import Kernel
-from parzen._math.mixture import Component, Mixture
+from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Sample
 
 
@@ -138,6 +138,6 @@ def assemble(
         raise ValueError("adaptive=True needs a continuous column, and the gaussian kernel in each of those")
     if boundary == "reflect":
         raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
-    from parzen._math.adapted import adapted
+    from parzen._math.adaptive.mixture import adapted
 
     return KDE(layout, sample, smoothing, adapted(bare, smoothing.adjust or 1.0), boundary, True, dropped)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.codecs import Numbers, Times
-from parzen._estimate.layout import Column, Layout
+from parzen._estimate.reading.codecs import Numbers, Times
+from parzen._estimate.reading.layout import Column, Layout
 from parzen._limits import sample_size
 from parzen._math.sample import Floats, Sample
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.layout import Layout
-from parzen._estimate.options import as_pairs, per_column
+from parzen._estimate.reading.layout import Layout
+from parzen._estimate.reading.options import as_pairs, per_column
 from parzen._math.sample import Floats
 
 MAX_GRID_NODES = 1 << 27

@@ -6,9 +6,7 @@ A running sum is ``total * 2**shift``; ``size`` is the same with every term take
 
 from __future__ import annotations
 
-import math
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,32 +14,11 @@ from numpy.typing import NDArray
 from parzen._loops.jit import inline
 from parzen._loops.simd import LANES, Vector, absolute, exp2, lane_max, lane_sum, load, maximum, splat, where_less
 
-if TYPE_CHECKING:
-    from parzen._math.profiles import Profile
-
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 
 START, ANCHOR, STRETCH, ROOT_QUADRATIC, LINEAR, LOG_BOUND, DEGREE, COEFFICIENTS = range(8)
 EMPTY_SHIFT = -1e305
-LOG2_E = math.log2(math.e)
-
-
-@lru_cache(maxsize=64)
-def pack(profiles: tuple[Profile, ...], scales: tuple[float, ...]) -> tuple[Floats, Integers]:
-    """One table for a profile on each column, and the row at which each starts."""
-    offsets = np.cumsum([0, *(len(profile.pieces) for profile in profiles)], dtype=np.intp)
-    table = np.zeros((offsets[-1], COEFFICIENTS + max(len(profile.arrays[1]) for profile in profiles)))
-    for profile, scale, offset in zip(profiles, scales, offsets, strict=False):
-        (_, anchor, stretch, quadratic, linear), coefficients = profile.arrays
-        rows = table[offset : offset + len(anchor)]
-        rows[:, START], rows[:, ANCHOR], rows[:, STRETCH] = profile.starts(scale), anchor * scale, stretch / scale
-        rows[:, ROOT_QUADRATIC], rows[:, LINEAR] = np.sqrt(quadratic * LOG2_E) / scale, linear * LOG2_E / scale
-        with np.errstate(divide="ignore"):
-            rows[:, LOG_BOUND] = np.log2(profile.bounds)
-        rows[:, DEGREE] = [len(piece.coefficients) - 1 for piece in profile.pieces]
-        rows[:, COEFFICIENTS : COEFFICIENTS + len(coefficients)] = coefficients.T
-    return table, offsets
 
 
 @inline

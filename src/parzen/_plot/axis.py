@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from parzen._estimate.codecs import TIME_UNITS, Labels, Times
-from parzen._estimate.layout import Column
+from parzen._estimate.reading.codecs import TIME_UNITS, Labels, Times
+from parzen._estimate.reading.layout import Column
 from parzen._math.sample import Floats
 
 Kind = Literal["number", "whole", "category", "date", "clock", "duration"]

@@ -10,15 +10,15 @@ import numpy as np
 from parzen._estimate.classical.empirical import ECDF
 from parzen._estimate.classical.histogram import Histogram
 from parzen._estimate.classical.normal import Normal
-from parzen._estimate.codecs import Labels
 from parzen._estimate.estimate import KDE
 from parzen._estimate.fitted import Fitted
 from parzen._estimate.inference.methods import Source
-from parzen._estimate.layout import Layout
-from parzen._estimate.smoothing import Smoothing
-from parzen._math.categories import CategoryKernel
+from parzen._estimate.reading.codecs import Labels
+from parzen._estimate.reading.layout import Layout
+from parzen._estimate.reading.smoothing import Smoothing
+from parzen._math.density.mixture import Component, Mixture
 from parzen._math.edges import Edges
-from parzen._math.mixture import Component, Mixture
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed
 from parzen._storage.archive import Record, require

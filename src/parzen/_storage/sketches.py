@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.codecs import Labels
-from parzen._estimate.sketch import FEWEST_CELLS, Sketch, SketchState
-from parzen._estimate.sketch_fit import MOST_CELLS
+from parzen._estimate.reading.codecs import Labels
+from parzen._estimate.streams.fit import MOST_CELLS
+from parzen._estimate.streams.sketch import FEWEST_CELLS, Sketch, SketchState
 from parzen._math.sketch.stream import Summary, most_kept_rows
 from parzen._math.sketch.table import COARSEST_LEVEL, FINEST_LEVEL, CellTable, exponents
 from parzen._storage.archive import Record, require

@@ -11,8 +11,8 @@ import numpy as np
 from parzen._estimate import describe
 from parzen._estimate.classical.reading import read_numbers
 from parzen._estimate.fitted import Fitted
-from parzen._estimate.layout import Layout, shaped
-from parzen._math.draws import draw_rows
+from parzen._estimate.reading.layout import Layout, shaped
+from parzen._math.density.draws import draw_rows
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 

@@ -14,8 +14,8 @@ from parzen._estimate.classical.bin_rules import BIN_RULES
 from parzen._estimate.classical.reading import read_numbers
 from parzen._estimate.fitted import Fitted
 from parzen._estimate.grid import Grid, working_axes
-from parzen._estimate.layout import Column, Layout, shaped
-from parzen._math.expectations import root_mean_square
+from parzen._estimate.reading.layout import Column, Layout, shaped
+from parzen._math.density.expectations import root_mean_square
 from parzen._math.sample import Floats, Sample
 
 MAX_BINS = 1 << 24

@@ -15,11 +15,11 @@ from parzen._estimate import describe
 from parzen._estimate.classical.reading import read_numbers
 from parzen._estimate.fitted import Fitted
 from parzen._estimate.grid import Grid, working_axes
-from parzen._estimate.layout import Layout, shaped
+from parzen._estimate.reading.layout import Layout, shaped
 from parzen._math.bandwidth.matrices import correlation
+from parzen._math.density.slicing import regression
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.sample import Floats, Sample
-from parzen._math.slicing import regression
 
 _GRID_REACH = 4.8  # In deviations: the density is under 1e-5 of its peak there.
 

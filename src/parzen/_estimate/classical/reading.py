@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from parzen._estimate.inputs import read_table, take_sample
-from parzen._estimate.layout import Layout
-from parzen._estimate.options import read_columns
+from parzen._estimate.reading.inputs import read_table, take_sample
+from parzen._estimate.reading.layout import Layout
+from parzen._estimate.reading.options import read_columns
 from parzen._math.sample import Sample
 
 

@@ -11,16 +11,16 @@ import numpy as np
 
 from parzen._estimate.inference.arguments import positive
 from parzen._estimate.inference.results import AsymptoticError
-from parzen._estimate.layout import Column, Layout, shaped
-from parzen._estimate.options import as_pairs
+from parzen._estimate.reading.layout import Column, Layout, shaped
+from parzen._estimate.reading.options import as_pairs
 from parzen._math.bandwidth import select
-from parzen._math.draws import draw
+from parzen._math.density.draws import draw
+from parzen._math.density.expectations import quadrature
+from parzen._math.density.mixture import Component, Mixture
 from parzen._math.edges import Edges
 from parzen._math.engine.kernel_sum import grid_points
-from parzen._math.expectations import quadrature
 from parzen._math.inference.derivatives import Derivatives
-from parzen._math.kernels import Kernel, kernel_named
-from parzen._math.mixture import Component, Mixture
+from parzen._math.kernels.continuous import Kernel, kernel_named
 from parzen._math.sample import Floats
 
 if TYPE_CHECKING:

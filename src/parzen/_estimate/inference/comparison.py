@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.codecs import Labels, Times
 from parzen._estimate.estimate import KDE
 from parzen._estimate.fit import assemble, check_settings
 from parzen._estimate.inference.arguments import probability
 from parzen._estimate.inference.results import Comparison
 from parzen._estimate.inference.survey import Survey
-from parzen._estimate.inputs import read_table, take_sample
-from parzen._estimate.layout import Column, Layout, shaped
-from parzen._estimate.options import read_columns
-from parzen._estimate.smoothing import Smoothing, settle
-from parzen._math.categories import CategoryKernel
+from parzen._estimate.reading.codecs import Labels, Times
+from parzen._estimate.reading.inputs import read_table, take_sample
+from parzen._estimate.reading.layout import Column, Layout, shaped
+from parzen._estimate.reading.options import read_columns
+from parzen._estimate.reading.smoothing import Smoothing, settle
+from parzen._math.density.mixture import AnyKernel
 from parzen._math.domain import Domain
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.inference import process
 from parzen._math.inference.limits import count_limits
 from parzen._math.inference.two_sample import equal_density_test
-from parzen._math.mixture import AnyKernel
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
 
 MAX_DRAWS = 1_000_000

@@ -10,12 +10,12 @@ import numpy as np
 from parzen._estimate.inference.arguments import cluster_numbers, positive, probability
 from parzen._estimate.inference.results import Confidence
 from parzen._estimate.inference.survey import Survey
-from parzen._estimate.layout import shaped
+from parzen._estimate.reading.layout import shaped
 from parzen._math.inference import process
 from parzen._math.inference.clusters import Clusters
 from parzen._math.inference.evidence import Reading
 from parzen._math.inference.limits import count_limits, normal_critical, normal_limits
-from parzen._math.kernels import Kernel
+from parzen._math.kernels.continuous import Kernel
 from parzen._math.sketch.condensed import require_rows
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ import numpy as np
 from parzen._estimate.inference.arguments import probability
 from parzen._estimate.inference.results import Modes, Region
 from parzen._estimate.inference.survey import Survey
-from parzen._estimate.layout import shaped
-from parzen._estimate.options import per_column
-from parzen._math.categories import CategoryKernel
+from parzen._estimate.reading.layout import shaped
+from parzen._estimate.reading.options import per_column
 from parzen._math.inference import process, regions, shapes
 from parzen._math.inference.derivatives import Derivatives
 from parzen._math.inference.relief import Peaks, Relief
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats
 
 if TYPE_CHECKING:

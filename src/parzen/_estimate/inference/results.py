@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from parzen._estimate.inference.arguments import positive
-from parzen._estimate.layout import Layout
+from parzen._estimate.reading.layout import Layout
 from parzen._math.inference.regions import TIE
 from parzen._math.sample import Floats
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from parzen._estimate.layout import Layout
+from parzen._estimate.reading.layout import Layout
+from parzen._math.density.mixture import Mixture
 from parzen._math.domain import Domain
 from parzen._math.inference.evidence import Evidence
 from parzen._math.inference.smoothers import Smoother
-from parzen._math.mixture import Mixture
 from parzen._math.sample import Floats
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 from parzen._math.adaptive.edges import REACH, Copy, Images, mirror_ratio
 from parzen._math.adaptive.layer import Layer
 from parzen._math.engine import KernelSum
-from parzen._math.kernels import kernel_named
+from parzen._math.kernels.continuous import kernel_named
 from parzen._math.sample import Floats, Sample
 
 _PILOT = 2.5  # The pilot's bandwidth, as a multiple of the fixed one.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from parzen._math.categories import CategoryKernel
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats
 
 _COMPLEX_STEP = 1e-40

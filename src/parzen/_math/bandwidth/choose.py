@@ -15,9 +15,9 @@ from parzen._math.bandwidth.one_column import ColumnSelector
 from parzen._math.bandwidth.plug_in import ROUGHNESS
 from parzen._math.bandwidth.selection import RULES, TITLES, WAY_OUT, Selection, sentence
 from parzen._math.bandwidth.thumb import THUMB_RULES, rule_of_thumb
-from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
-from parzen._math.kernels import Kernel
+from parzen._math.kernels.categories import CategoryKernel
+from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Floats, Sample
 
 CURVE_RULES = ("sj", "isj", "lscv", "lcv", "bcv")

@@ -10,8 +10,8 @@ import numpy as np
 from parzen._math.bandwidth.categories import largest_weight
 from parzen._math.bandwidth.joint_scores import JointScores
 from parzen._math.bandwidth.subsample import representative
-from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
 
 MOST_ROWS = 4000

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from parzen._math.bandwidth.categories import log_table
-from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 

@@ -12,8 +12,8 @@ from parzen._math.bandwidth.matrices import correlation, swamped_bulk, widened, 
 from parzen._math.bandwidth.one_column import ColumnSelector
 from parzen._math.bandwidth.selection import TITLES, WAY_OUT, Selection, sentence
 from parzen._math.bandwidth.thumb import normal_factor
-from parzen._math.categories import CategoryKernel
 from parzen._math.domain import Domain
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
 
 MOST_JOINT_COLUMNS = 200

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from parzen._math.density.mixture import Mixture
 from parzen._math.edges.images import images_of
 from parzen._math.edges.lattice import can_model, modelled
 from parzen._math.edges.leave_out import logs_without_own
 from parzen._math.edges.shapes import edges_of
 from parzen._math.edges.zones import Zone, zones_of
-from parzen._math.mixture import Mixture
 from parzen._math.sample import Floats
 
 

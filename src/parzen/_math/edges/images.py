@@ -10,10 +10,10 @@ import numpy as np
 
 from parzen._math.cells import accumulate
 from parzen._math.compiler import SMALL_ROWS
+from parzen._math.density.mixture import Component, Mixture
 from parzen._math.domain import Domain
 from parzen._math.edges.slopes import FIT_REACH, MirrorWeight, fit_slope
-from parzen._math.kernels import Kernel
-from parzen._math.mixture import Component, Mixture
+from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Floats, Sample
 
 MAX_IMAGES = 1 << 22

@@ -14,10 +14,10 @@ from dataclasses import replace
 import numpy as np
 
 from parzen._math.bandwidth.pair_sums import fast_length
+from parzen._math.density.mixture import Component, Mixture
 from parzen._math.edges.shapes import Shape
 from parzen._math.edges.zones import HANDOVER, KERNEL_REACH, Zone, raised, smoothed
 from parzen._math.engine import KernelSum
-from parzen._math.mixture import Component, Mixture
 from parzen._math.sample import Floats, Sample
 
 _LEAST_NODES = 256

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from parzen._math.density.mixture import Component, Mixture, log_sum
 from parzen._math.edges.images import Points
-from parzen._math.mixture import Component, Mixture, log_sum
 from parzen._math.sample import Floats, Sample
 
 

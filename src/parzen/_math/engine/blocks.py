@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from parzen._loops.blocks import MAX_BLOCK, MAX_GROUP, fill_blocks, find_homes, join_boxes, sum_blocks
-from parzen._loops.terms import LOG2_E, pack
 from parzen._math.compiler import NO_ROWS, NO_WEIGHTS
-from parzen._math.profiles import Profile
+from parzen._math.engine.packing import LOG2_E, pack
+from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges, run_tasks
 

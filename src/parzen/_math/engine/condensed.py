@@ -15,7 +15,7 @@ import numpy as np
 from parzen._loops.line import count_in_cells, look_up
 from parzen._math.cells import accumulate
 from parzen._math.engine.line import Line
-from parzen._math.profiles import NODES, Profile, chebyshev_nodes, interpolate
+from parzen._math.kernels.profiles import NODES, Profile, chebyshev_nodes, interpolate
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 

@@ -14,7 +14,7 @@ import numpy as np
 from parzen._loops.line import look_up_linear
 from parzen._math.cells import accumulate
 from parzen._math.engine.condensed import bulk
-from parzen._math.profiles import Profile
+from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges, run_tasks
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from parzen._math.cells import accumulate
 from parzen._math.engine.plain import plain_grid
-from parzen._math.profiles import Profile, chebyshev_nodes, interpolate
+from parzen._math.kernels.profiles import Profile, chebyshev_nodes, interpolate
 from parzen._math.sample import Floats, Sample
 
 _MAX_CELLS = 1 << 18

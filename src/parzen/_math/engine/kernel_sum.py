@@ -12,7 +12,7 @@ import numpy as np
 from parzen._math.compiler import SMALL_ROWS, compiler_is_warm, note_numpy_work
 from parzen._math.engine.grids import moment_grid, spread_grid
 from parzen._math.engine.plain import GaussianProducts, plain_grid, plain_sums
-from parzen._math.profiles import Profile
+from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
 if TYPE_CHECKING:

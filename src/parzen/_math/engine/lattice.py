@@ -17,10 +17,10 @@ import numpy as np
 
 from parzen._loops.lattice import exchange
 from parzen._loops.simd import LANES
-from parzen._loops.terms import pack
 from parzen._math.compiler import NO_WEIGHTS
-from parzen._math.kernels import kernel_named
-from parzen._math.profiles import Profile
+from parzen._math.engine.packing import pack
+from parzen._math.kernels.continuous import kernel_named
+from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges, run_rounds
 

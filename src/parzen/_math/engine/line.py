@@ -8,9 +8,9 @@ import numpy as np
 
 from parzen._loops.line import build_line, count_below, sum_line
 from parzen._loops.simd import LANES
-from parzen._loops.terms import pack
 from parzen._math.compiler import NO_ROWS, NO_WEIGHTS
-from parzen._math.profiles import NODES, Profile, chebyshev_nodes, chebyshev_transform
+from parzen._math.engine.packing import pack
+from parzen._math.kernels.profiles import NODES, Profile, chebyshev_nodes, chebyshev_transform
 from parzen._math.sample import Floats
 from parzen._math.threads import run_ranges
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from parzen._math.profiles import Profile
+from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 

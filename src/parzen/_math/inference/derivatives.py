@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from parzen._math.density.mixture import Mixture
 from parzen._math.inference.shapes import derivative
-from parzen._math.mixture import Mixture
 from parzen._math.sample import Floats
 
 Operator = Mapping[tuple[int, ...], float]

@@ -15,7 +15,7 @@ import numpy as np
 
 from parzen._math.compiler import SMALL_ROWS
 from parzen._math.inference.smoothers import Smoother
-from parzen._math.profiles import Piece, Profile
+from parzen._math.kernels.profiles import Piece, Profile
 from parzen._math.sample import Floats, Sample
 
 _HALF = 3

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from parzen._math.draws import at_seeded_draws
+from parzen._math.density.draws import at_seeded_draws
 from parzen._math.inference.relief import Relief
 from parzen._math.sample import Floats
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parzen._math.expectations import whole_numbers
+from parzen._math.density.expectations import whole_numbers
+from parzen._math.density.mixture import Mixture
+from parzen._math.density.quantiles import extent
 from parzen._math.inference import binning
-from parzen._math.mixture import Mixture
-from parzen._math.quantiles import extent
 from parzen._math.sample import Floats, Sample
 
 _NODES_PER_BANDWIDTH = 8

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from parzen._math.profiles import NODES, Piece, Profile
+from parzen._math.kernels.profiles import NODES, Piece, Profile
 from parzen._math.sample import Floats
 
 

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parzen._math.categories import CategoryKernel
+from parzen._math.density.mixture import AnyKernel
 from parzen._math.domain import Domain
 from parzen._math.inference.shapes import moments_below, product
-from parzen._math.mixture import AnyKernel
-from parzen._math.profiles import Profile
+from parzen._math.kernels.categories import CategoryKernel
+from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.layout import Column
+from parzen._estimate.reading.layout import Column
 from parzen._math.sample import Floats
 from parzen._plot.axis import Axis
 from parzen._plot.draw.decoration import name, set_up

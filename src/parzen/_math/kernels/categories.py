@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from parzen._math.profiles import Piece, Profile, fit_pieces
+from parzen._math.kernels.profiles import Piece, Profile, fit_pieces
 from parzen._math.sample import Floats
 
 UNORDERED_KERNELS = ("aitchison_aitken", "li_racine_unordered")

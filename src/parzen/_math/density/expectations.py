@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from parzen._math.categories import CategoryKernel
-from parzen._math.draws import at_seeded_draws
-from parzen._math.mixture import Mixture
-from parzen._math.quantiles import extent
+from parzen._math.density.draws import at_seeded_draws
+from parzen._math.density.mixture import Mixture
+from parzen._math.density.quantiles import extent
+from parzen._math.density.slicing import rows_of
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats
-from parzen._math.slicing import rows_of
 
 _NEGLIGIBLE = 1e-14
 MAX_WHOLE_NUMBERS = 1 << 24

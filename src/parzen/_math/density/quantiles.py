@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from parzen._math.mixture import Mixture
+from parzen._math.density.mixture import Mixture
 from parzen._math.sample import Floats
 
 _MAX_STEPS = 2200  # Enough to halve any interval of floats away.

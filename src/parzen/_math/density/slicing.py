@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from parzen._math.mixture import Component, Mixture
+from parzen._math.density.mixture import Component, Mixture
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import RawColumn, read_column
+from parzen._estimate.reading.arrays import RawColumn, read_column
 from parzen._math.sample import Floats
 
 TIME_UNITS = {

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.codecs import Numbers, Times
-from parzen._estimate.inputs import Table, take_sample
-from parzen._estimate.layout import Column, Layout
-from parzen._estimate.options import read_columns
+from parzen._estimate.reading.codecs import Numbers, Times
+from parzen._estimate.reading.inputs import Table, take_sample
+from parzen._estimate.reading.layout import Column, Layout
+from parzen._estimate.reading.options import read_columns
 from parzen._math.compiler import SMALL_ROWS
 from parzen._math.sample import Sample
 from parzen._math.threads import run_ranges

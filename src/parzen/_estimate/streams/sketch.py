@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from parzen._estimate.batches import batch_layout, batch_rows, check_same_columns
 from parzen._estimate.estimate import KDE
 from parzen._estimate.fit import check_settings
-from parzen._estimate.inputs import EmptyData, Table, read_table
-from parzen._estimate.layout import Layout
-from parzen._estimate.sketch_fit import MOST_CELLS, fit_summary
+from parzen._estimate.reading.inputs import EmptyData, Table, read_table
+from parzen._estimate.reading.layout import Layout
+from parzen._estimate.streams.batches import batch_layout, batch_rows, check_same_columns
+from parzen._estimate.streams.fit import MOST_CELLS, fit_summary
 from parzen._math.sketch.stream import DEFAULT_CELLS, Stream, Summary
 
 FEWEST_CELLS = 32

@@ -14,13 +14,13 @@ from functools import cached_property
 
 import numpy as np
 
-from parzen._math.categories import CategoryKernel
-from parzen._math.category_sum import CategorySum
 from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
+from parzen._math.engine.category_sum import CategorySum
 from parzen._math.engine.kernel_sum import grid_points
-from parzen._math.kernels import Kernel
-from parzen._math.profiles import Profile
+from parzen._math.kernels.categories import CategoryKernel
+from parzen._math.kernels.continuous import Kernel
+from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
 AnyKernel = Kernel | CategoryKernel
@@ -264,7 +264,7 @@ class Mixture:
     def log_probability(self, points: Floats, upper: bool) -> Floats:
         """The log of the chance that every column is at most (or, if ``upper``, above) its entry of each point."""
         if self.root is not None:
-            from parzen._math.correlated import log_orthant_weight
+            from parzen._math.density.correlated import log_orthant_weight
 
             return np.minimum(log_orthant_weight(self, points, upper) - math.log(self.mass), 0)
         points = points.copy()

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parzen._math.profiles import Piece, Profile, fit_pieces, mirror
+from parzen._math.kernels.profiles import Piece, Profile, fit_pieces, mirror
 from parzen._math.sample import Floats
 
 _EPANECHNIKOV_ROUGHNESS = 3 / (5 * math.sqrt(5))  # At unit variance: the least of any kernel.
@@ -67,7 +67,7 @@ class Kernel:
         >>> round(k.roughness, 9)
         0.75
         """
-        from parzen._math.custom_kernel import checked_profile
+        from parzen._math.kernels.custom import checked_profile
 
         return _from_polynomials(name, checked_profile(function, support))
 

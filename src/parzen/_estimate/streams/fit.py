@@ -11,9 +11,9 @@ import numpy as np
 
 from parzen._estimate.estimate import KDE
 from parzen._estimate.fit import assemble, check_settings
-from parzen._estimate.layout import Layout
-from parzen._estimate.options import continuous_kernels, per_column
-from parzen._estimate.smoothing import Smoothing, settle
+from parzen._estimate.reading.layout import Layout
+from parzen._estimate.reading.options import continuous_kernels, per_column
+from parzen._estimate.reading.smoothing import Smoothing, settle
 from parzen._math.sample import Floats
 from parzen._math.sketch.condensed import Condensed, is_grainy
 from parzen._math.sketch.samples import coarser_sample, probes, sample_of

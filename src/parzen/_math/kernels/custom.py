@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parzen._math.kernels import integrate
-from parzen._math.profiles import Piece, Profile, fit_pieces, mirror
+from parzen._math.kernels.continuous import integrate
+from parzen._math.kernels.profiles import Piece, Profile, fit_pieces, mirror
 from parzen._math.sample import Floats
 
 _FARTHEST = 2.0**100

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import RawColumn, by_name
-from parzen._estimate.codecs import TIME_UNITS, Codec, Labels, Numbers, Times
-from parzen._estimate.inputs import Table
-from parzen._estimate.layout import Column, Layout, position_of
-from parzen._math.categories import ORDERED_KERNELS, UNORDERED_KERNELS, CategoryKernel
+from parzen._estimate.reading.arrays import RawColumn, by_name
+from parzen._estimate.reading.codecs import TIME_UNITS, Codec, Labels, Numbers, Times
+from parzen._estimate.reading.inputs import Table
+from parzen._estimate.reading.layout import Column, Layout, position_of
+from parzen._math.density.mixture import AnyKernel
 from parzen._math.domain import Domain
-from parzen._math.kernels import Kernel, kernel_named
-from parzen._math.mixture import AnyKernel
+from parzen._math.kernels.categories import ORDERED_KERNELS, UNORDERED_KERNELS, CategoryKernel
+from parzen._math.kernels.continuous import Kernel, kernel_named
 from parzen._math.sample import Sample
 
 MAX_CATEGORIES = 100_000

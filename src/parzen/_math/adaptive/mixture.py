@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from parzen._math.adaptive import adapt
-from parzen._math.category_sum import combinations
+from parzen._math.density.mixture import Component, Mixture
+from parzen._math.density.slicing import of_columns, rows_of
 from parzen._math.edges import Edges
-from parzen._math.mixture import Component, Mixture
+from parzen._math.engine.category_sum import combinations
 from parzen._math.sample import Sample
-from parzen._math.slicing import of_columns, rows_of
 
 _LEAST_GROUP = 50  # A smaller effective size shows too little of a group's shape to adapt to.
 _MOST_GROUPS = 64

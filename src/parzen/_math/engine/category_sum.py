@@ -12,7 +12,7 @@ import numpy as np
 
 from parzen._math.engine import KernelSum
 from parzen._math.engine.kernel_sum import grid_points
-from parzen._math.profiles import Profile
+from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
 _LEAST_QUERIES = 128  # Fewer at one combination do not pay for reweighting the rows.

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.arrays import as_array
-from parzen._estimate.codecs import Times
-from parzen._estimate.layout import Column, Layout
-from parzen._estimate.options import per_column
+from parzen._estimate.reading.arrays import as_array
+from parzen._estimate.reading.codecs import Times
+from parzen._estimate.reading.layout import Column, Layout
+from parzen._estimate.reading.options import per_column
 from parzen._math.bandwidth import select
 from parzen._math.bandwidth.selection import Selection
-from parzen._math.categories import CategoryKernel
-from parzen._math.kernels import Kernel
-from parzen._math.mixture import AnyKernel
+from parzen._math.density.mixture import AnyKernel
+from parzen._math.kernels.categories import CategoryKernel
+from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Floats, Sample
 
 

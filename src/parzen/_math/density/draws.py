@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from parzen._math.categories import CategoryKernel
-from parzen._math.mixture import Component, Mixture
-from parzen._math.quantiles import quantiles
+from parzen._math.density.mixture import Component, Mixture
+from parzen._math.density.quantiles import quantiles
+from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
 
 _BATCH_VALUES = 1 << 21

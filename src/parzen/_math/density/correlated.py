@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
+from parzen._math.density.mixture import Mixture, log_sum
 from parzen._math.engine import KernelSum
 from parzen._math.engine.kernel_sum import grid_points
-from parzen._math.mixture import Mixture, log_sum
 from parzen._math.sample import Floats
 
 _MAX_NODES = 1 << 22

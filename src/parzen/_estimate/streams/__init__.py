@@ -1,0 +1,1 @@
+"""The public sketch: taking batches, and fitting what it has seen."""

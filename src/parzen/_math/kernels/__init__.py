@@ -1,0 +1,1 @@
+"""Kernels, and the piecewise form in which the engine sums them."""
