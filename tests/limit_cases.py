@@ -36,9 +36,9 @@ def sparse(name, size, start=b""):
 
 def long_array(rows):
     np.lib.format.write_array_header_1_0(
-        head := io.BytesIO(), {"descr": "|i1", "fortran_order": False, "shape": (rows,)}
+        head := io.BytesIO(), {"descr": "|i1", "fortran_order": False, "shape": (rows, 4)}
     )
-    return sparse("long.npy", rows, head.getvalue())
+    return sparse("long.npy", 4 * rows, head.getvalue())
 
 
 def text(content):
@@ -118,7 +118,10 @@ REFUSED = {
     "file columns": (lambda: command(text(("1," * 20_000 + "1\n") * 3)), "20,000"),
     "first line": (lambda: command(text("a" * (2**20 + 1) + "\n1\n2\n")), "1,048,576"),
     "sheet cells": (lambda: command(workbook_with_a_stray_cell()), "100,000,000"),
-    "file cells": (lambda: command(long_array(10**9 + 1)), "1,000,000,000"),
+    "file cells": (
+        lambda: command(long_array(10**9 // 4 + 1), *(f"column {j}" for j in (1, 2, 3, 4))),
+        "1,000,000,000",
+    ),
 }
 
 # Small inputs that invite a table with a node for every bandwidth, or for every whole number.

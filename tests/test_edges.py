@@ -189,7 +189,7 @@ def test_too_many_images_are_refused_before_memory_is_taken():
     data = np.random.default_rng(6).random((5000, 10))
     tracemalloc.start()
     try:
-        with pytest.raises(ValueError, match="image values.*fewer columns"):
+        with pytest.raises(ValueError, match=r"image values.*fewer columns"):
             parzen.kde(data, 0.2, bounds=(0, 1)).pdf(data[0])
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:

@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 from parzen._cli.tables.delimited import read_delimited
-from parzen._cli.tables.source import MAX_UNPACKED_BYTES, Options, Source, check_width, typed_source
+from parzen._cli.tables.source import MAX_UNPACKED_BYTES, Options, Source, check_cells, check_width, typed_source
 from parzen._cli.tables.table import Table
 
 _DAMAGE = (pl.exceptions.PolarsError, csv.Error, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
@@ -96,6 +96,8 @@ def _read_array(path: Path) -> pl.LazyFrame:
     if array.ndim not in (1, 2) or (array.dtype.names and array.ndim == 2):
         raise ValueError(f"the array has shape {array.shape}; save one of shape (rows,) or (rows, columns)")
     check_width(array.shape[1] if array.ndim == 2 else 1)
+    if array.size > len(array):  # The columns of such an array are all copied.
+        check_cells(array.size)
     if array.dtype.names:
         columns = {name: array[name] for name in array.dtype.names}
     else:

@@ -7,6 +7,7 @@ that has fast routes.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -36,15 +37,15 @@ class CategorySum(KernelSum):
         self.discrete, self.continuous = discrete, [j for j in range(sample.dimension) if j not in discrete]
 
     def values(self, profiles: Sequence[Profile], queries: Floats, log_factor: float = 0.0) -> Floats:
-        return self._by_combination(profiles, queries, lambda sums, *asked: KernelSum.values(sums, *asked, log_factor))
+        return self._by_combination(profiles, queries, partial(KernelSum.values, log_factor=log_factor))
 
     def logs(self, profiles: Sequence[Profile], queries: Floats) -> Floats:
         return self._by_combination(profiles, queries, KernelSum.logs)
 
     def logs_of_others(self, profiles: Sequence[Profile]) -> Floats:
         columns = self.sample.columns
-        own = np.prod([profile(np.zeros(1)) for profile in profiles])
-        own = np.log(own * (1.0 if self.sample.weights is None else self.sample.weights))
+        peak = np.prod([profile(np.zeros(1)) for profile in profiles])
+        own = np.log(peak * (1.0 if self.sample.weights is None else self.sample.weights))
         # Taking away a row's own term at most doubles the error, if that term is under half of the sum.
         everything = CategorySum(self.sample, self.scales, self.tolerance / 2, self.discrete).logs(profiles, columns)
         shares = np.exp(own - everything)
@@ -85,9 +86,7 @@ class CategorySum(KernelSum):
                 continue
             weights, has_underflow = self._weights_at(profiles, codes)
             if not has_underflow and (sums := self._weighted(weights)):
-                results[chosen] = evaluate(
-                    sums, self._of_continuous(profiles), queries[np.ix_(self.continuous, chosen)]
-                )
+                results[chosen] = evaluate(sums, self._of_continuous(profiles), queries[:, chosen][self.continuous])
                 is_left[chosen] = False
         results[is_left] = evaluate(self, profiles, queries[:, is_left])
         return results

@@ -43,7 +43,8 @@ class Line:
         table, _ = pack((profile,), (scale,))
         knots = np.array([*profile.knots, math.inf]) * scale
         if profile.bounds[-1] == 0:  # The right end of a support belongs to it, so the break is just past it.
-            knots = np.union1d(knots[knots != profile.support[1] * scale], table[-1, 0])
+            end = profile.support[1] * scale
+            knots = np.union1d(knots[knots != end], math.nextafter(end, math.inf))
         tree = (self.values, self.weights, self.leaf, chebyshev_nodes(), self.ranges, self.proxies)
         # Proxy weights have mixed signs, so the running size may overstate the sum a few times.
         shape = (table, knots, profile.stiffness / scale, math.log2(tolerance / (8 * self.total)))

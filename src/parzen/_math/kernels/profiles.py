@@ -110,7 +110,8 @@ class Profile:
         """Where the pieces start, in data units. The right end of a support belongs to it, as the left one does."""
         starts = self.arrays[0][0] * scale
         if self.bounds[-1] == 0:
-            starts[-1] = math.nextafter(starts[-1], math.inf)
+            end = self.support[1] * scale
+            starts[starts == end] = math.nextafter(end, math.inf)
         return starts
 
     @lru_cache(maxsize=256)  # noqa: B019
