@@ -269,3 +269,12 @@ def test_says_what_to_install():
     result = python("import sys; sys.modules['polars'] = None; from parzen._cli import main; main()")
     assert result.returncode == 1
     assert "pip install 'parzen[cli]'" in result.stderr
+
+
+@pytest.mark.parametrize("most_held", [0, 1000])
+@pytest.mark.parametrize("option", ["--weights", "--counts"])
+def test_a_column_can_weight_itself(monkeypatch, most_held, option):
+    monkeypatch.setattr("parzen._cli.streaming.MOST_HELD_CELLS", most_held)
+    table = "e,twin\n1,1\n,\n3,3\n"
+    text = run("-", "e", option, "e", "--bandwidth", 1, "--at", 3, input=table).stdout
+    assert f"density {(3 + np.exp(-2)) / 4 / np.sqrt(2 * np.pi):.5f}" in text

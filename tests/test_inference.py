@@ -249,3 +249,15 @@ def test_bad_arguments(rng, options, message):
 def test_condition_far_from_the_data_is_refused(rng):
     with pytest.raises(ValueError, match="too few observations"):
         parzen.kde(rng.normal(size=(50, 2)), 0.3).conditional({0: 12.0}).confidence_interval(0)
+
+
+def test_cluster_labels_may_include_dropped_rows(rng):
+    values, weights, labels = rng.normal(size=(200, 2)), np.ones(200), np.arange(200.0) // 5
+    values[3, 1], labels[3], weights[50:57] = np.nan, np.nan, 0
+    used = np.isfinite(labels) & (weights > 0)
+    f = parzen.kde(values, 0.4, weights=weights, nan_policy="omit").marginal(0)
+    expected = parzen.kde(values[used, 0], 0.4).confidence_interval(0, cluster=labels[used]).stderr
+    for cluster in (labels, labels[used]):
+        assert f.confidence_interval(0, cluster=cluster).stderr == pytest.approx(expected)
+    with pytest.raises(ValueError, match="each of the 200 that were given"):
+        f.confidence_interval(0, cluster=labels[1:])

@@ -102,3 +102,14 @@ def test_bad_input(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             parzen.compare(*arguments, **options)
+
+
+@pytest.mark.parametrize("option", [{"scale": "log"}, {"bounds": (0, None)}, {"period": 9}, {"kernel": "triweight"}])
+def test_options_that_estimates_would_ignore_are_refused(rng, option):
+    a, b = rng.lognormal(size=(2, 50))
+    with pytest.raises(ValueError, match=f"their own {next(iter(option))}"):
+        parzen.compare(parzen.kde(a), parzen.kde(b), **option)
+    with pytest.raises(ValueError, match=r"own kernel|the same type"):
+        parzen.compare(parzen.kde(a), b, **option)
+    mixed = parzen.compare(parzen.kde(a, **option), b, draws=99, **option)
+    assert mixed.pvalue == parzen.compare(a, b, draws=99, **option).pvalue

@@ -240,3 +240,31 @@ def test_categories():
 def test_bad_mass(mass):
     with pytest.raises(ValueError, match="mass="):
         parzen.kde([0.0, 1.0]).hdr(mass)
+
+
+@pytest.mark.parametrize("outlier", [1e5, 1e7])
+def test_adaptive_tails_have_no_modes_of_their_own(outlier):
+    modes = parzen.kde(np.r_[np.random.default_rng(0).normal(size=1000), outlier], adaptive=True).modes()
+    assert modes.x[modes.significant] == pytest.approx([0], abs=0.2)
+    assert modes.x[np.abs(modes.x) > 4] == pytest.approx([outlier], rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_long_tails_have_one_significant_adaptive_mode(seed):
+    rng = np.random.default_rng(seed)
+    for values in (rng.lognormal(0, 1.5, 1000), rng.standard_cauchy(1000)):
+        modes = parzen.kde(values, adaptive=True).modes()
+        assert modes.x[modes.significant] == pytest.approx([0], abs=0.5)
+        assert values.min() < 0 or modes.x.min() > -1  # No bumps in the empty side.
+
+
+def test_adaptive_features_with_a_very_far_outlier():
+    f = parzen.kde(np.r_[np.linspace(1, 2, 30), 1e9], adaptive=True)
+    assert f.modes().x == pytest.approx([1.5, 1e9], rel=0.1)
+    assert f.hdr(0.9).intervals.ravel() == pytest.approx([1, 2], abs=0.1)
+
+
+def test_adaptive_modes_with_rows_are_significant():
+    z = np.random.default_rng(0).normal(size=1000)
+    modes = parzen.kde(np.r_[z, z[:100] + 8], adaptive=True).modes()
+    assert modes.x[modes.significant] == pytest.approx([0, 8], abs=0.5)

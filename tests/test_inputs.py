@@ -277,3 +277,20 @@ def test_bad_fits(data, options, message):
 def test_bad_queries(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("what", ["weights", "counts"])
+def test_pandas_weights_follow_their_index(what):
+    d = pd.DataFrame({"x": [3.0, 1.0, 2.0], "w": [8, 1, 1]})
+    for data in (d.x.sort_values(), d[["x"]].sort_values("x"), {"x": d.x.sort_values()}):
+        assert kde(data, 1.0, **{what: d.w}).mean() == approx(2.7)
+    assert kde(d.x, 1.0, **{what: d.w.set_axis(list("abc"))}).mean() == approx(2.7)
+    assert kde(d.x.set_axis([0, 0, 1]), 1.0, **{what: d.w.set_axis([0, 0, 1])}).mean() == approx(2.7)
+    for index in ([1, 2, 3], [1, 0, 0]):
+        with pytest.raises(ValueError, match=f"index of {what}.*to_numpy"):
+            kde(d.x.set_axis(index), 1.0, **{what: d.w})
+
+
+def test_pandas_columns_of_a_dict_follow_their_index():
+    d = pd.DataFrame({"x": [3.0, 1.0, 2.0], "y": [8.0, 1.0, 4.0]})
+    assert kde({"x": d.x.sort_values(), "y": d.y}, 1.0).pdf([3, 8]) == approx(kde(d, 1.0).pdf([3, 8]))

@@ -16,6 +16,8 @@ from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 
 import parzen
+from parzen._plot.charts import axes_of
+from parzen._plot.shapes import Extras, curve
 
 mpl.use("agg")
 
@@ -233,3 +235,28 @@ def test_without_matplotlib():
 def test_what_has_no_picture_is_refused(ax, estimates, options, message):
     with pytest.raises(ValueError, match=message):
         parzen.plot(estimates(), ax, **options)
+
+
+def test_a_conditional_has_the_rug_of_its_condition():
+    x = np.linspace(0, 1, 200)
+    group = np.tile([0.0, 10.0], 100)
+    f = parzen.kde({"x": x, "group": group}, bandwidth=1.0).conditional({"group": 10.0})
+    assert np.sort(curve(f, axes_of({"": f})[0], Extras(rug=True)).rug) == pytest.approx(x[1::2])
+
+
+def test_a_rug_of_many_rows_is_drawn_by_weight():
+    x = np.linspace(0, 1, 40_000)
+    f = parzen.kde(x, 0.1, weights=np.where(x < 0.5, 1, 9))
+    rug = curve(f, axes_of({"": f})[0], Extras(rug=True)).rug
+    assert len(rug) == 2000
+    assert np.mean(rug > 0.5) == pytest.approx(0.9, abs=0.02)
+
+
+def test_rows_in_dask_partitions_have_no_plot():
+    import dask.array as da
+
+    f = parzen.kde(da.from_array(np.random.default_rng(0).normal(size=(100, 4)), (50, 4)), 0.5)
+    for draw in (f.plot, lambda: parzen.plot([f])):
+        with pytest.raises(ValueError, match=r"^plot needs.*one or two columns"):
+            draw()
+    assert "partitions=2" in f._repr_html_()

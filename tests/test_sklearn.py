@@ -180,3 +180,10 @@ def test_training_rows_are_recognised_through_a_pipelines_rounding(dtype):
 def test_bad_contamination_is_named(contamination):
     with pytest.raises(ValueError, match=f"contamination={contamination!r}"):
         KDEOutlierDetector(contamination=contamination).fit(normal(20, 2))
+
+
+def test_a_constant_feature_is_named_with_the_way_out():
+    rows = pd.DataFrame({"x": normal(50, 1)[:, 0], "flat": 1.0})
+    with pytest.raises(ValueError, match=r"'flat' is constant.*drop that column"):
+        KDEOutlierDetector().fit(rows)
+    assert KDEOutlierDetector(bandwidth=0.5).fit(rows).predict(rows[:1].assign(flat=9.0)) == [-1]

@@ -163,3 +163,18 @@ def test_times_beside_other_columns():
 def test_errors(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_week_starts_on_monday_on_every_route():
+    import dask.array as da
+
+    from parzen import Sketch
+
+    week = np.timedelta64(7, "D")
+    noons = np.datetime64("2025-03-05T12:00") + week * np.arange(40)  # Wednesdays.
+    sketch = Sketch(period=week)
+    sketch.update(noons)
+    fits = [kde(data, 0.1, period=week) for data in (noons, noons[7:], da.from_array(noons, 10))]
+    for f in (*fits, sketch.kde(0.1)):
+        assert f.cdf(["2025-03-04", "2025-03-09T23:00", "2025-03-10T01:00"]) == approx([0, 1, 0], abs=1e-6)
+        assert f.ppf(0.5) == np.datetime64("2024-01-03T12:00")

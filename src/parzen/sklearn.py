@@ -263,6 +263,11 @@ def _fit(
     deviation = math.sqrt(kernel.second_moment) / (kernel.support if is_compact else 1)  # At a radius of 1.
     if isinstance(radius, str):
         if radius not in _UNSCALED_RULES:
+            if constant := [name for name, values in columns.items() if values.min() == values.max()]:
+                raise ValueError(
+                    f"feature {constant[0]!r} is constant, so bandwidth={radius!r} cannot be measured for it; drop "
+                    "that column, as sklearn.feature_selection.VarianceThreshold() does, or give bandwidth as numbers"
+                )
             estimate = parzen.kde(columns, _SCALED_RULES.get(radius, radius), **options)
             return estimate, estimate.bandwidth / deviation
         radius = (count * (1 if radius == "scott" else (features + 2) / 4)) ** (-1 / (features + 4))

@@ -70,15 +70,17 @@ def fit_panels(table: Stack, request: Request) -> list[Panel]:
     wanted = {"by": request.by, "weights": request.weights, "counts": request.counts}
     roles = {role: table.find(name) for role, name in wanted.items() if name is not None}
     names = [table.find(name) for name in request.columns] or _default_columns(table, list(roles.values()))
-    if len({*names, *roles.values()}) < len(names) + len(roles):
-        raise ValueError("a column is named twice; each can serve once, as COLUMN, --by, --weights or --counts")
+    used = [*names, *roles.values()]
+    if len(set(names)) < len(names) or ("by" in roles and used.count(roles["by"]) > 1):
+        raise ValueError("a column is named twice; name each COLUMN once, and another column for --by")
     if request.band_level and len(request.columns) > 1:
         raise ValueError(f"--band goes with the curve of one column, and {len(request.columns)} are named")
-    reading = [*names, *roles.values()], [roles["by"]] if "by" in roles else []
+    reading = list(dict.fromkeys(used)), [roles["by"]] if "by" in roles else []
 
     def arranged(read: list[Column]) -> tuple[dict[str, list[Column]], dict[str, Column]]:
         """Each panel's columns, and the columns of the other roles."""
-        columns, helpers = read[: len(names)], dict(zip(roles, read[len(names) :], strict=True))
+        found = dict(zip(reading[0], read, strict=True))
+        columns, helpers = [found[name] for name in names], {role: found[name] for role, name in roles.items()}
         for role, column in [*(("COLUMN", column) for column in columns), *helpers.items()]:
             _check_kind(role, column)
         return {"": columns} if request.columns else {column.name: [column] for column in columns}, helpers
@@ -195,7 +197,7 @@ def _panel(
     columns: list[Column], helpers: dict[str, Column], groups: dict, fit: Callable, dropped: int, request: Request
 ) -> Panel:
     """The panel of ``fit(group)`` for each group."""
-    used = [*columns, *helpers.values()]
+    used = {column.name: column for column in [*columns, *helpers.values()]}.values()
     notes = [f"{column.name}: {column.note}" for column in used if column.note]
     if not groups:
         raise NoSpreadError(f"every row has an empty cell under {' or '.join(repr(c.name) for c in used)}")

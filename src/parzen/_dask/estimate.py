@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -129,6 +130,9 @@ class PartitionedKDE(Fitted):
     def __getattr__(self, name: str) -> Any:
         is_known = not name.startswith("_") and hasattr(KDE, name)
         raise AttributeError(f"{name} {_WAY_OUT}" if is_known else f"'PartitionedKDE' has no attribute {name!r}")
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
 
     def __repr__(self) -> str:
         return describe.call(self, f"partitions={len(self._partitions.batches)}", f"rule={self._smoothing.rule!r}")

@@ -56,6 +56,7 @@ class KDE(Fitted, Inference):
     adaptive: bool
     dropped: int
     _source: Source | None = None
+    _is_kept: np.ndarray | None = None  # Which of the given rows the sample has, if not all. It is not saved.
 
     @property
     def _mixture(self) -> Mixture:
@@ -297,7 +298,8 @@ class KDE(Fitted, Inference):
         )
         boundary = self._boundary if isinstance(self._fitted, Edges) or not self._mixture.bounded else None
         source = Source(self, kept, given) if given or self._source else None
-        return KDE(self._layout.select(kept), sample, smoothing, mixture, boundary, self.adaptive, self.dropped, source)
+        layout, is_kept = self._layout.select(kept), None if source else self._is_kept
+        return KDE(layout, sample, smoothing, mixture, boundary, self.adaptive, self.dropped, source, is_kept)
 
     def summary(self) -> str:
         """A description of the data, the smoothing and why it was chosen, and the estimate's spread."""

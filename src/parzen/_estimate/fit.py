@@ -6,9 +6,11 @@ import numbers
 import warnings
 from typing import Any, Literal
 
+import numpy as np
+
 from parzen._errors import ParzenWarning
 from parzen._estimate.estimate import KDE
-from parzen._estimate.reading.inputs import read_table, take_sample
+from parzen._estimate.reading.inputs import read_table, take_rows
 from parzen._estimate.reading.layout import Layout
 from parzen._estimate.reading.options import read_columns, without_absent_categories
 from parzen._estimate.reading.smoothing import Smoothing, settle
@@ -62,7 +64,8 @@ def kde(
     covariance : {"diagonal", "full"}
         Whether a rule returns a bandwidth for each column or a full matrix.
     weights, counts : (n,) array or column name, optional
-        Relative weights, with Kish's effective sample size; or how often each row occurred.
+        Relative weights, with Kish's effective sample size; or how often each row occurred. A pandas series is
+        matched to pandas data by its index.
     bounds : (low, high), optional
         Where the density ends; None leaves an end open.
     boundary : {"auto", "reflect"}
@@ -71,7 +74,8 @@ def kde(
     scale : {"linear", "log"}
         "log" smooths ln x, and still reports the density per unit of x.
     period : float or duration, optional
-        The length of a circle that the values lie on. It is cut at zero, or at ``bounds``.
+        The length of a circle that the values lie on. It is cut at ``bounds``, or else at zero, which for dates is
+        the start of Monday 2024-01-01.
     time_unit : {"W", "D", "h", "m", "s", "ms", "us", "ns"}, optional
         What a density of times is per. By default a day for dates, an hour for times of day, a second for durations.
     adaptive : bool
@@ -100,11 +104,11 @@ def kde(
         return dask_kde(data, weights, counts, reading, shape | rest, workers)  # type: ignore[return-value]
     table = read_table(data, weights, counts)
     layout, kernels = read_columns(table, kernel, bounds, scale, period, time_unit)
-    sample, dropped = take_sample(table, layout, nan_policy, workers)
-    if sample.rows < len(table.columns[0].values):
+    sample, dropped, is_kept = take_rows(table, layout, nan_policy, workers)
+    if is_kept is not None:
         sample, layout, kernels = without_absent_categories(sample, layout, kernels)
     smoothing = settle(sample, layout, kernels, bandwidth, half_width, adjust, covariance)
-    return assemble(sample, layout, smoothing, boundary, adaptive, float(rtol), dropped)
+    return assemble(sample, layout, smoothing, boundary, adaptive, float(rtol), dropped, is_kept)
 
 
 def check_settings(boundary: str, rtol: float, workers: int | None) -> None:
@@ -117,7 +121,14 @@ def check_settings(boundary: str, rtol: float, workers: int | None) -> None:
 
 
 def assemble(
-    sample: Sample, layout: Layout, smoothing: Smoothing, boundary: str, adaptive: bool, rtol: float, dropped: int
+    sample: Sample,
+    layout: Layout,
+    smoothing: Smoothing,
+    boundary: str,
+    adaptive: bool,
+    rtol: float,
+    dropped: int,
+    is_kept: np.ndarray | None = None,
 ) -> KDE:
     """The estimate for a checked sample and a settled bandwidth."""
     if adaptive not in (False, True):
@@ -129,15 +140,17 @@ def assemble(
     if not adaptive:
         edges = Edges(bare, boundary, smoothing.adjust)
         try:
-            return KDE(layout, sample, smoothing, edges.mixture(), boundary, False, dropped)
+            return KDE(layout, sample, smoothing, edges.mixture(), boundary, False, dropped, None, is_kept)
         except TooManyImages:
             if sample.dimension <= 2:
                 raise
-            return KDE(layout, sample, smoothing, edges, boundary, False, dropped)
+            return KDE(layout, sample, smoothing, edges, boundary, False, dropped, None, is_kept)
     if {kernel.name for kernel in smoothing.kernels if isinstance(kernel, Kernel)} != {"gaussian"}:
         raise ValueError("adaptive=True needs a continuous column, and the gaussian kernel in each of those")
     if boundary == "reflect":
         raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
     from parzen._math.adaptive.mixture import adapted
 
-    return KDE(layout, sample, smoothing, adapted(bare, smoothing.adjust or 1.0), boundary, True, dropped)
+    return KDE(
+        layout, sample, smoothing, adapted(bare, smoothing.adjust or 1.0), boundary, True, dropped, None, is_kept
+    )

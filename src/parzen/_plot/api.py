@@ -85,6 +85,11 @@ def _labelled(estimates: Any) -> dict[str, Any]:
     for f in fits:
         if not isinstance(f, Fitted):
             raise ValueError(f"estimates must be fitted, as by parzen.kde(data), not of type {type(f).__name__}")
+        if hasattr(f, "_partitions"):
+            raise ValueError(
+                "plot needs the rows together, and these stay in their Dask partitions; fit the one or two columns "
+                "to draw, with a larger rtol such as 1e-2, or fit a sample of the rows in memory"
+            )
     labels = list(map(str, estimates)) if isinstance(estimates, Mapping) else _differences(fits)
     if len(set(labels)) < len(labels):
         labels = [f"{i}: {label}".rstrip(": ") for i, label in enumerate(labels, 1)]

@@ -176,11 +176,18 @@ def _check_rows_were_saved(sample: Any, what: str) -> None:
 
 
 def _observed(f: Any, axes: Sequence[Axis]) -> Floats:
-    """The positions of the observations in view, or of a seeded sample of many."""
+    """The positions of the observations in view, or of a seeded sample of many, drawn by weight."""
     sample = f._sample
     if is_grainy(sample):
         require_rows(sample, "rug=True")
-    rows = np.random.default_rng(0).choice(sample.rows, min(sample.rows, _MOST_POINTS), replace=False)
+    rng, rows = np.random.default_rng(0), np.arange(sample.rows)
+    if sample.weights is None:
+        rows = rng.choice(sample.rows, min(sample.rows, _MOST_POINTS), replace=False)
+    else:
+        priorities = sample.weights / sample.weights.max() / (1 - rng.random(sample.rows))
+        if getattr(f, "_source", None):  # A conditional has every row, however far from the condition.
+            rows = rows[priorities >= 1]
+        rows = rows[np.argsort(-priorities[rows])[:_MOST_POINTS]]
     parts = zip(axes, f._layout.columns, sample.columns[:, rows], strict=True)
     points = np.array([axis.positions(column, values) for axis, column, values in parts])
     return points[:, np.all([axis.holds(values) for axis, values in zip(axes, points, strict=True)], axis=0)]

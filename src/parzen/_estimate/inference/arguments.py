@@ -23,13 +23,19 @@ def positive(value: Any, what: str) -> float:
     return float(value)
 
 
-def cluster_numbers(cluster: Any, rows: int) -> np.ndarray:
-    """Labels of any type as numbers from 0."""
+def cluster_numbers(cluster: Any, rows: int, is_kept: np.ndarray | None) -> np.ndarray:
+    """Labels of any type as numbers from 0. They may be for all the given rows, of which some ``is_kept``."""
     labels = read_column(cluster, "cluster").values
+    if is_kept is not None and labels.shape == is_kept.shape:
+        labels = labels[is_kept]
     if labels.shape != (rows,):
+        way_out = (
+            "leaving out rows that were missing or had no weight, as in cluster[np.isfinite(x) & (weights > 0)]"
+            if is_kept is None
+            else f"or for each of the {len(is_kept):,} that were given"
+        )
         raise ValueError(
-            f"cluster has shape {labels.shape}, but the estimate uses {rows:,} rows; give a label for each, "
-            "leaving out rows that were missing or had no weight"
+            f"cluster has shape {labels.shape}, but the estimate uses {rows:,} rows; give a label for each, {way_out}"
         )
     if missing := np.count_nonzero(labels != labels):
         raise ValueError(f"{missing:,} of {rows:,} cluster labels are missing; give every row a label")

@@ -62,7 +62,8 @@ def compare(
     Parameters
     ----------
     a, b : data, or estimates made by :func:`parzen.kde`
-        They must have the same columns. An estimate brings its weights, bounds, scale and period, not its bandwidth.
+        They must have the same columns. An estimate brings its weights, kernel, bounds, scale and period, but not
+        its bandwidth. Those options are for data, and are refused where they would have no effect.
     x : points, optional
         Where to give the difference. By default a grid in one or two columns, and some of the rows in more.
     weights, counts : pair of arrays or None, or a column's name, optional
@@ -86,6 +87,17 @@ def compare(
     if not isinstance(draws, numbers.Integral) or not 19 <= draws <= MAX_DRAWS:
         raise ValueError(f"draws={draws!r} must be a whole number from 19 to {MAX_DRAWS:,}")
     check_settings("auto", 0.0, workers)
+    is_given = {
+        "kernel": not (isinstance(kernel, str) and kernel == "gaussian"),
+        "bounds": bounds is not None,
+        "scale": not (isinstance(scale, str) and scale == "linear"),
+        "period": period is not None,
+    }
+    if isinstance(a, KDE) and isinstance(b, KDE) and any(is_given.values()):
+        raise ValueError(
+            f"a and b are estimates, which have their own {' and '.join(filter(is_given.get, is_given))}; "
+            "give that to parzen.kde, or compare the data themselves"
+        )
     sides: list[Side] = []
     for name, data, weight, count in zip("ab", (a, b), _pair(weights, "weights"), _pair(counts, "counts"), strict=True):
         if isinstance(data, KDE):
@@ -99,6 +111,9 @@ def compare(
                 f"{name} has an effective size of {sides[-1][0].effective_size:.3g}; a test needs at least 2"
             )
     first, second, layout, kernels = _aligned(*sides)
+    ours, theirs = (sorted(each.name for each in side[2]) for side in sides)
+    if is_given["kernel"] and isinstance(a, KDE) and ours != theirs:  # Both samples take a's.
+        raise ValueError("a is an estimate, which has its own kernel; give that to parzen.kde, or compare the data")
     pooled = _pooled(first, second)
     smoothing = replace(_smoothing(pooled, layout, kernels, bandwidth), warnings=())
     surveys = [Survey.of(assemble(s, layout, smoothing, "given", False, 1e-6, 0), 2) for s in (first, second)]

@@ -33,7 +33,7 @@ def confidence(
     points, shape = f._layout.encode(x)
     survey = Survey.of(f, _DEGREES[method], float(pilot))
     evidence, (is_live, live) = survey.evidence, survey.locate(points)
-    clusters = None if cluster is None else Clusters(evidence, cluster_numbers(cluster, f._sample.rows))
+    clusters = None if cluster is None else Clusters(evidence, cluster_numbers(cluster, f._sample.rows, f._is_kept))
     critical = normal_critical(level)
     if rng is not None and live.shape[1] > 1:
         noise = clusters.noise(live) if clusters else process.sampling_noise(evidence, live)

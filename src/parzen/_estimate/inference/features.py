@@ -25,10 +25,16 @@ if TYPE_CHECKING:
 
 MAX_ORDER = 8
 MAX_CURVED_COLUMNS = 32  # For modes and Hessians, whose work grows with the cube of their number.
+_RIPPLE = 1e-4  # An adaptive estimate's kernels sit on lattices, which leave relative ripples well under this.
+_LEAST_BUMP = 1e-3  # Of one observation's mass.
 
 
 def logged_columns(f: KDE) -> list[int]:
     return [j for j, column in enumerate(f._layout.columns) if column.is_log]
+
+
+def _relief(f: KDE) -> Relief:
+    return Relief(f._mixture, logged_columns(f), _RIPPLE if f.adaptive else 0.0)
 
 
 def modes(f: KDE, level: float, rng: np.random.Generator) -> Modes:
@@ -40,9 +46,20 @@ def modes(f: KDE, level: float, rng: np.random.Generator) -> Modes:
             "holds categories; take a marginal or a conditional"
         )
     _check_columns(f, "modes", "take a marginal")
-    peaks = Relief(f._mixture, logged_columns(f)).peaks()
+    relief = _relief(f)
+    peaks = relief.peaks()
+    if f.adaptive and f.dimension == 1:
+        peaks = _without_empty_bumps(relief, peaks, _LEAST_BUMP / f.effective_size)
     pvalues = _peak_pvalues(f, peaks, level, rng)
     return Modes(f._layout.decode(peaks.points), f._pdf(peaks.points), pvalues, pvalues <= 1 - level)
+
+
+def _without_empty_bumps(relief: Relief, peaks: Peaks, least: float) -> Peaks:
+    """The highest peak, and those with about ``least`` mass or more above their pass."""
+    points, passes = peaks.points[:, 1:], peaks.passes[:, 1:]
+    shares = -np.expm1(relief.heights(passes) - relief.heights(points))
+    is_kept = np.r_[True, relief.mixture.pdf(points) * shares * 2 * np.abs(points - passes)[0] >= least]
+    return peaks._replace(points=peaks.points[:, is_kept], passes=peaks.passes[:, is_kept])
 
 
 def _check_columns(f: KDE, what: str, way_out: str) -> None:
@@ -60,9 +77,11 @@ def _peak_pvalues(f: KDE, peaks: Peaks, level: float, rng: np.random.Generator) 
     survey, points = Survey.of(f, 1), np.hstack([peaks.points, peaks.passes])
     evidence = survey.evidence
     is_live, live = survey.locate(points)
-    estimate, variance, *_ = evidence.read(live, is_centred=False)
+    estimate, variance, step, _ = evidence.read(live, is_centred=False)
     heights, errors = np.nan_to_num(survey.densities(np.array([estimate, np.sqrt(variance)]), points, is_live))
     rises = 2 * (heights[:count] - heights[count:]) / np.maximum(errors[:count] + errors[count:], 1e-300)
+    if f.adaptive:  # Its peaks can lie where the fixed bandwidth reaches no rows, and the ratio then means nothing.
+        rises[estimate[:count] < step[:count] / 2] = 0
 
     # Where hardly any observations lie, the noise is far from normal, and cannot reach a critical value.
     is_usable, nodes = survey.locate(peaks.nodes)
@@ -72,11 +91,12 @@ def _peak_pvalues(f: KDE, peaks: Peaks, level: float, rng: np.random.Generator) 
     nodes = process.thinned(evidence, np.hstack([nodes[:, is_dense], live[:, :count]]))
     noise, draws = process.sampling_noise(evidence, nodes), process.draw_count(level, len(nodes))
     pvalues[is_tested] = process.range_pvalues(noise, nodes.shape[1], rises[is_tested], draws, rng)
+    pvalues[is_tested & (rises <= 0)] = 1
     return pvalues
 
 
 def hdr(f: KDE, mass: float) -> Region:
-    mass, relief, column = probability(mass, "mass"), Relief(f._mixture, logged_columns(f)), f._layout.columns[0]
+    mass, relief, column = probability(mass, "mass"), _relief(f), f._layout.columns[0]
     if f.dimension > 1:
         height, mass = regions.level_from_draws(relief, mass)
         return Region(math.exp(height), mass, None, None, f)

@@ -78,7 +78,7 @@ class Inference:
             estimate ± z standard errors. "uncorrected" is the same without the correction, and "textbook" is
             ``pdf ± z √(κ pdf / (n h))``; those two cover the smoothed density, and often miss the true one at a mode.
         cluster : (n,) labels, optional
-            For rows that are dependent within groups: one label for each row used, in the data's order.
+            For rows that are dependent within groups: a label for each row given, or each row used, in their order.
         pilot : float
             For "robust": the bandwidth that estimates the bias, as a multiple of the estimate's.
 

@@ -75,6 +75,28 @@ def by_name(row: Any, names: Sequence[Hashable | None]) -> Any:
     return row.to_dict() if is_series and all(name in row.index for name in names) else row
 
 
+def in_order_of(data: Any, series: Any, what: str) -> Any:
+    """A pandas series in the order of pandas data that have the same index labels; anything else as it is.
+
+    Indexes with no label in common can only be meant to pair by position. Those with some could be meant either way.
+    """
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(series, pandas.Series) and isinstance(data, pandas.Series | pandas.DataFrame)):
+        return series
+    if len(series) != len(data) or series.index.equals(data.index):  # The callers refuse another length.
+        return series
+    ours, theirs = data.index.to_flat_index(), series.index.to_flat_index()
+    is_shared = ours.isin(theirs)
+    if not is_shared.any():
+        return series
+    if is_shared.all() and ours.is_unique:
+        return series.iloc[theirs.get_indexer(ours)]
+    raise ValueError(
+        f"the index of {what} differs from the data's, and their labels do not match one to one; "
+        "give both the same index, or use .to_numpy() to pair the rows by position"
+    )
+
+
 def as_array(data: Any, what: str) -> np.ndarray:
     """An array of any shape. Rows that mix numbers and labels keep both, and masked values become missing."""
     if isinstance(data, np.ma.MaskedArray):

@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.reading.arrays import RawColumn, as_array, as_frame, is_vector, named_columns, read_column
+from parzen._estimate.reading.arrays import (
+    RawColumn,
+    as_array,
+    as_frame,
+    in_order_of,
+    is_vector,
+    named_columns,
+    read_column,
+)
 from parzen._estimate.reading.codecs import Numbers
 from parzen._estimate.reading.layout import Column, Layout
 from parzen._math.sample import Floats, Sample
@@ -52,13 +60,18 @@ def read_table(data: Any, weights: Any = None, counts: Any = None, is_batch: boo
     what, given = ("weights", weights) if counts is None else ("counts", counts)
     if given is None and is_vector(data):
         return Table([RawColumn(data)], False, None, False)
-    frame = as_frame(data)
+    original, frame = data, as_frame(data)
     data = data if frame is None else frame
     hidden, table = None, named_columns(data)
     if isinstance(given, str):
         if table is None or given not in table:
             raise ValueError(f"{what}={given!r} names no column of the data; give a column's name or an array")
         given = table.pop(given)
+    indexed = original
+    if table and frame is None:
+        indexed = next((values for values in table.values() if hasattr(values, "iloc")), None)
+        table = {name: in_order_of(indexed, values, f"column {name!r}") for name, values in table.items()}
+    given = in_order_of(indexed, given, what)
     if table is not None:
         columns = [read_column(values, f"column {name!r}", name) for name, values in table.items()]
     elif frame is not None:
@@ -118,6 +131,13 @@ def take_sample(
     table: Table, layout: Layout, nan_policy: str, workers: int | None, rescale: bool = True
 ) -> tuple[Sample, int]:
     """The rows that count, on the working scale, in memory of their own; and how many were dropped as missing."""
+    return take_rows(table, layout, nan_policy, workers, rescale)[:2]
+
+
+def take_rows(
+    table: Table, layout: Layout, nan_policy: str, workers: int | None, rescale: bool = True
+) -> tuple[Sample, int, np.ndarray | None]:
+    """The same, and which rows were kept, unless all were."""
     if nan_policy not in ("raise", "omit"):
         raise ValueError(f"nan_policy={nan_policy!r} must be 'raise' or 'omit'")
     sources = [
@@ -125,7 +145,7 @@ def take_sample(
         for raw, column, label in zip(table.columns, layout.columns, layout.labels, strict=True)
     ]
     columns, low, high = _copy_with_range(sources, workers)
-    weights, dropped, lightest, heaviest = None, 0, 1.0, 1.0
+    weights, is_kept, dropped, lightest, heaviest = None, None, 0, 1.0, 1.0
     if table.weights is not None:
         (weights,), (lightest,), (heaviest,) = _copy_with_range([table.weights], workers)
     if not (0 < lightest <= heaviest < math.inf and all(map(math.isfinite, low.tolist() + high.tolist()))):
@@ -139,7 +159,7 @@ def take_sample(
             raise ValueError(f"{label} runs from {low[j]:g} to {high[j]:g}, a range too large for float64; rescale it")
     sample = Sample(columns, low, high, weights, table.is_counts, workers)
     is_moderate = lightest > 1e-290 and 2.0**-20 < heaviest < 2.0**20
-    return sample.rescaled() if rescale and not is_moderate else sample, dropped
+    return sample.rescaled() if rescale and not is_moderate else sample, dropped, is_kept
 
 
 def _copy_with_range(sources: list[np.ndarray], workers: int | None) -> tuple[Floats, Floats, Floats]:

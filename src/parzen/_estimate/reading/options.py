@@ -22,6 +22,7 @@ from parzen._math.kernels.continuous import Kernel, kernel_named
 from parzen._math.sample import Sample
 
 MAX_CATEGORIES = 100_000
+_CUT = np.datetime64("2024-01-01")  # Of every circle of dates: a Monday, and the start of a year.
 _CATEGORY_KERNELS = (*UNORDERED_KERNELS, *ORDERED_KERNELS)
 
 
@@ -183,7 +184,7 @@ def _times(raw: RawColumn, unit: str | None, is_periodic: bool) -> Times:
     unit = unit or ("D" if is_date else "h" if raw.is_time_of_day else "s")
     if unit not in TIME_UNITS:
         raise ValueError(f"time_unit={unit!r} must be one of {', '.join(TIME_UNITS)}")
-    first = np.fmin.reduce(raw.values)
+    first = _CUT if is_periodic else np.fmin.reduce(raw.values)
     origin = int(first.astype("M8[D]").astype(np.int64)) if is_date and not np.isnat(first) else 0
     return Times(str(raw.values.dtype), unit, origin, raw.time_zone, is_periodic, raw.is_time_of_day, raw.library)
 

@@ -28,7 +28,7 @@ def batch_layout(table: Table, options: dict[str, Any]) -> Layout:
                 f"{'the batch' if raw.name is None else f'column {raw.name!r}'} holds categories, but sketches and "
                 "Dask data take numbers and times; make an estimate for each category"
             )
-    # Dates are counted from 1970, not from the batch's first, so that every batch counts them alike.
+    # Dates are counted from a fixed day, not from the batch's first, so that every batch counts them alike.
     blank = [replace(raw, values=np.zeros(1, raw.values.dtype)) for raw in table.columns]
     return read_columns(replace(table, columns=blank), None, **options)[0]
 

@@ -37,10 +37,14 @@ class Peaks(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Relief:
-    """A mixture's density in the data's units, as a function on the working scale. ``logged`` columns hold ln x."""
+    """A mixture's density in the data's units, as a function on the working scale. ``logged`` columns hold ln x.
+
+    A relative rise of less than ``ripple`` is no peak.
+    """
 
     mixture: Mixture
     logged: list[int]
+    ripple: float = 0.0
 
     def heights(self, points: Floats) -> Floats:
         """The log of the density."""
@@ -93,9 +97,19 @@ class Relief:
         gaps = np.flatnonzero(np.diff(nodes) > self._deviations[0])
         nodes = np.union1d(nodes, nodes[gaps] + np.diff(nodes)[gaps] / 2)
         heights = self.heights(nodes[None])
-        tops, top_heights = self._climb(nodes[None, _is_top(heights)], 1 / _NODES_PER_BANDWIDTH)
+        starts = np.flatnonzero(_is_top(heights))
+        if self.ripple:
+            passes = _passes(heights, starts, self._slopes(heights))
+            starts = starts[(passes < 0) | (heights[starts] - heights[passes] > self.ripple)]
+        tops, top_heights = self._climb(nodes[None, starts], 1 / _NODES_PER_BANDWIDTH)
         nodes, first = np.unique(np.r_[nodes, tops[0]], return_index=True)
         return nodes, np.r_[heights, top_heights][first]
+
+    def _slopes(self, heights: Floats) -> np.ndarray:
+        """For one column: edges between neighbouring turning points, as rows of two ends and the lower one."""
+        turns = np.flatnonzero(_is_top(heights) | _is_top(-heights))
+        left, right = (turns, np.roll(turns, -1)) if self.mixture.domains[0].periodic else (turns[:-1], turns[1:])
+        return np.array([left, right, np.where(heights[left] < heights[right], left, right)])
 
     def _climb(self, points: Floats, radius: float, most_steps: int = 200) -> tuple[Floats, Floats]:
         """Newton's method uphill from all the points at once, in steps of at most ``radius`` bandwidths."""
@@ -152,13 +166,12 @@ class Relief:
             nodes, heights, candidates, edges = self._network()
         else:
             nodes, heights = self.line[0][None], self.line[1]
-            candidates = np.flatnonzero(_is_top(heights))
-            turns = np.flatnonzero(_is_top(heights) | _is_top(-heights))
-            left, right = (turns, np.roll(turns, -1)) if self.mixture.domains[0].periodic else (turns[:-1], turns[1:])
-            edges = np.array([left, right, np.where(heights[left] < heights[right], left, right)])
+            candidates, edges = np.flatnonzero(_is_top(heights)), self._slopes(heights)
         passes = _passes(heights, candidates, edges)
         # A rise within the error of the sums is no peak.
-        is_peak = (passes < 0) | (heights[candidates] - heights[passes] > max(2 * self.mixture.rtol, 1e-12))
+        is_peak = (passes < 0) | (
+            heights[candidates] - heights[passes] > max(2 * self.mixture.rtol, self.ripple, 1e-12)
+        )
         order = np.flatnonzero(is_peak & (heights[candidates] > -1e300))
         order = order[np.argsort(-heights[candidates[order]], kind="stable")]
         is_closed = all(math.isfinite(domain.high - domain.low) for domain in self.mixture.domains)
