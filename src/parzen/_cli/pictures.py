@@ -1,10 +1,6 @@
 """Panels as one picture file."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 
 from parzen._cli.estimates import Panel
 from parzen._plot.charts import Picture, picture
@@ -13,15 +9,6 @@ from parzen._plot.shapes import Extras
 MAX_CHARTS = 100
 _MOST_OVERLAID = 5
 _MOST_IN_RUG = 1000
-
-
-@contextmanager
-def loading_matplotlib() -> Iterator[None]:
-    """Import Matplotlib during the block, which should be waiting on work outside Python."""
-    with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(import_module, "parzen._plot.draw.figures")
-        yield
-        loading.result()
 
 
 def picture_file(panels: list[Panel], form: str) -> bytes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
+from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, aligned_zeros, compiler_is_warm
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 
@@ -14,7 +14,6 @@ TIED_VARIANCE = 1e-11
 """In squared widths. A cell with less holds tied values, and rounding."""
 
 _ROWS_PER_TASK = 1 << 19
-_MEMORY = 1 << 26  # Bytes for all the tasks' moments.
 
 
 @dataclass(frozen=True)
@@ -88,15 +87,15 @@ def accumulate(
         from parzen._loops.cells import SPARE_ROWS, add_moments
 
         def add_range(start: int, stop: int) -> tuple[Floats, np.ndarray]:
-            part, spilled = np.zeros((slots + SPARE_ROWS, 4)), np.empty((stop - start + 1) * keep_outside, np.intp)
+            part, spilled = aligned_zeros((slots + SPARE_ROWS, 4)), np.empty((stop - start + 1) * keep_outside, np.intp)
             share = NO_WEIGHTS if weights is None else weights[start:stop]
             arguments = (float(origin), 1 / float(width), np.array(cuts, np.float64), float(margin))
             spills = add_moments(values[start:stop], share, *arguments, part, spilled)
             return part[:slots], spilled[:spills] + start
 
-        step = max(_ROWS_PER_TASK, sample.rows * 32 * slots // _MEMORY, sample.rows // 64)
-        step = max(step, min(64 * slots, -(-sample.rows // 2)))  # Each task pays for its own copy of the cells.
-        parts = run_ranges(add_range, sample.rows, step, sample.workers)
+        # Each task pays for its own copy of the cells. A power of two shares them out evenly.
+        tasks = min(-(-sample.rows // _ROWS_PER_TASK), max(2, sample.rows // (128 * slots)), 64)
+        parts = run_ranges(add_range, sample.rows, -(-sample.rows >> (tasks.bit_length() - 1)), sample.workers)
         moments = parts[0][0]
         for more, _ in parts[1:]:
             moments += more

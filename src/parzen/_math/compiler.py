@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 
 import numpy as np
@@ -26,3 +27,10 @@ def note_numpy_work(kernel_values: int) -> None:
 def compiler_is_warm() -> bool:
     """Whether the loops are loaded already, or this process has lost more time without them than they cost."""
     return "parzen._loops.jit" in sys.modules or _spent > _PATIENCE
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    memory = np.zeros(math.prod(shape) + 8)
+    start = -memory.ctypes.data // 8 % 8
+    return memory[start : start + math.prod(shape)].reshape(shape)

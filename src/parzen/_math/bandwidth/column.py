@@ -73,7 +73,7 @@ class Column:
         first, middle, third = source.glimpse[0, len(source.glimpse[0]) * np.arange(1, 4) // 4].tolist()
         # Measured from a far outlier, the other values would lose their digits.
         self.anchor = self._edge if self._edge is not None else low if middle - low < 1e8 * (third - first) else middle
-        width = _FIRST_WIDTH / (4 if source.rows > 1 << 22 else 1)  # Narrower bandwidths would need a second pass.
+        width = _FIRST_WIDTH
         while 0 < third - first < 200 * width * self.unit:
             width /= 4
         self._condense(width)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from parzen._loops.blocks import MAX_BLOCK, MAX_GROUP, fill_blocks, find_homes, join_boxes, sum_blocks
-from parzen._math.compiler import NO_ROWS, NO_WEIGHTS
+from parzen._math.compiler import NO_ROWS, NO_WEIGHTS, aligned_zeros
 from parzen._math.engine.packing import LOG2_E, pack
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
@@ -30,7 +30,7 @@ class Blocks:
         self.order = _kd_order(sample, scales, size) if is_ordered else np.arange(sample.rows)
         self.origin = sample.glimpse[:, sample.glimpse.shape[1] // 2].copy() if is_gaussian else np.zeros(dimension)
         self.factor = math.sqrt(LOG2_E / 2) / scales if is_gaussian else np.ones(dimension)
-        self.blocks, self.boxes = _aligned((count, dimension, size)), np.empty((2 * count - 1, 2, dimension))
+        self.blocks, self.boxes = aligned_zeros((count, dimension, size)), np.empty((2 * count - 1, 2, dimension))
         fill_blocks(sample.columns, self.order, self.origin, self.factor, self.blocks, self.boxes)
         join_boxes(self.boxes)
         self.weights = NO_WEIGHTS if sample.weights is None else np.append(sample.weights[self.order], np.zeros(size))
@@ -78,13 +78,6 @@ class Blocks:
         if self.is_gaussian:
             shifts += sum(math.log(profile.peak) for profile in profiles)
         return totals, shifts
-
-
-def _aligned(shape: tuple[int, ...]) -> Floats:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    memory = np.empty(math.prod(shape) + 8)
-    start = -memory.ctypes.data // 8 % 8
-    return memory[start : start + math.prod(shape)].reshape(shape)
 
 
 def _kd_order(sample: Sample, scales: Floats, size: int) -> np.ndarray:

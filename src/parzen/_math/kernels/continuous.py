@@ -185,7 +185,7 @@ def _scaled_normal_tail(u: Floats) -> Floats:
     """Φ(u) exp(u²/2) for u ≤ 0; below -4, by Laplace's continued fraction."""
     near, far = np.maximum(u, -4), np.maximum(-u, 4)
     fraction = far
-    for depth in range(48, 0, -1):
+    for depth in range(48 if far.min() < 8 else 16, 0, -1):
         fraction = far + depth / fraction
     return np.where(u > -4, _normal_cdf(near) * np.exp(near**2 / 2), 1 / (fraction * math.sqrt(2 * math.pi)))
 
