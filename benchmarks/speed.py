@@ -174,6 +174,27 @@ def small(data, points):
     h = data.std(ddof=1) * len(data) ** -0.2
     tools = {"parzen": lambda x: parzen.kde(data, "scott").pdf(x), "SciPy": lambda x: gaussian_kde(data, "scott")(x)}
     contest("200 points at 200, Scott's rule", 2, data, points, h, tools)
+    defaults = {"parzen": lambda: parzen.kde(data).pdf(points), "SciPy": lambda: gaussian_kde(data)(points)}
+    record("200 points at 200, each tool's default rule", None, {k: best_time(call) for k, call in defaults.items()})
+
+
+def seconds_with_no_cache(script):
+    with tempfile.TemporaryDirectory() as empty:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"NUMBA_CACHE_DIR": empty})
+        return time.perf_counter() - start
+
+
+def first_calls():
+    print("\nFirst call after installing, whole process, with compiling (target: under 5 s)")
+    for shape, call in (
+        ("10**6", "grid()"),
+        ("10**6", "pdf(x)"),
+        ("(10**5, 2)", "pdf(x)"),
+        ("(10**5, 8)", "pdf(x[:100])"),
+    ):
+        script = f"import numpy as np, parzen; x = np.random.default_rng(0).normal(size={shape}); parzen.kde(x).{call}"
+        print(f"  {shape:12}{call:14}{seconds_with_no_cache(script):6.1f} s")
 
 
 def new_process():
@@ -185,15 +206,8 @@ def new_process():
         "SciPy": "from scipy.stats import gaussian_kde; gaussian_kde(x)(x)",
     }
 
-    def run(script):
-        with tempfile.TemporaryDirectory() as empty:
-            subprocess.run(
-                [sys.executable, "-c", setup + script], check=True, env=os.environ | {"NUMBA_CACHE_DIR": empty}
-            )
-
-    record(
-        "New process, 200 at 200, defaults", 2, {name: best_time(lambda s=s: run(s), 2) for name, s in scripts.items()}
-    )
+    times = {name: min(seconds_with_no_cache(setup + script) for _ in range(5)) for name, script in scripts.items()}
+    record("New process, 200 at 200, defaults", 2, times)
 
 
 def main():
@@ -211,6 +225,7 @@ def main():
         scattered(rng.normal(size=(rows, columns)), rng.normal(size=(queries, columns)), target)
     small(*rng.normal(size=(2, 200)))
     new_process()
+    first_calls()
     print("\n| Work | parzen | Fastest peer | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
     for title, ours, peer, theirs, target in RESULTS:
         verdict = "none" if target is None else f"{target}x" + ("" if theirs / ours >= target else ", missed")
