@@ -237,6 +237,13 @@ def test_a_product_of_many_kernels_does_not_underflow(rows):
         assert_logs_close(found, exact_logs(sample, scales, LOG_KERNELS["epanechnikov"], points), 1e-6)
 
 
+@pytest.mark.parametrize("spread", [2e-6, 5e-6, 2e-5])
+def test_a_tight_cluster_at_the_wall_of_a_cell_keeps_its_mean(spread):
+    values = spread * np.abs(np.random.default_rng(0).normal(size=200_000))
+    points, weights = accumulate(Sample.of(values), 0.0, 1.0, 1).points()
+    assert weights @ points / len(values) == pytest.approx(values.mean(), abs=1e-11)
+
+
 def test_weights_that_are_all_tiny():
     sample, points = Sample.of(np.array([0.0, 1.0]), np.array([1e-180, 1e-190])), np.array([[0.5, 20.0, 30.0]])
     found = KernelSum(sample, np.ones(1), 1e-6).logs([parzen.kernel("gaussian").density], points)

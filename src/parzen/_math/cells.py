@@ -39,7 +39,12 @@ class Cells:
         total, first, second, third = self.moments[occupied].T
         mean = first / total
         variance = second / total - mean * mean
-        steps, shares = two_point_rule(variance, third / total - mean * (3 * variance + mean * mean))
+        # Rounding can skew a tight cluster until a point leaves the cell. Limit the skew, and keep the mean.
+        below, above = np.maximum(0.5 + mean, 1e-30), np.maximum(0.5 - mean, 1e-30)
+        variance = np.clip(variance, 0, below * above)
+        third = third / total - mean * (3 * variance + mean * mean)
+        third = np.clip(third, variance * (variance / below - below), variance * (above - variance / above))
+        steps, shares = two_point_rule(variance, third)
         offsets = np.clip(mean + steps, -0.5, 0.5).T
         values = ((occupied[:, None] + 0.5 + offsets) * self.width + (self.origin - origin)).ravel()
         weights = (total * shares).T.ravel()
