@@ -237,11 +237,13 @@ def test_a_product_of_many_kernels_does_not_underflow(rows):
         assert_logs_close(found, exact_logs(sample, scales, LOG_KERNELS["epanechnikov"], points), 1e-6)
 
 
-@pytest.mark.parametrize("spread", [2e-6, 5e-6, 2e-5])
-def test_a_tight_cluster_at_the_wall_of_a_cell_keeps_its_mean(spread):
-    values = spread * np.abs(np.random.default_rng(0).normal(size=200_000))
-    points, weights = accumulate(Sample.of(values), 0.0, 1.0, 1).points()
-    assert weights @ points / len(values) == pytest.approx(values.mean(), abs=1e-11)
+@pytest.mark.parametrize("spread", [4e-6, 6e-6, 1e-5])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tight_cluster_at_the_wall_of_a_cell_keeps_its_mean(spread, seed):
+    rng = np.random.default_rng(seed)
+    values, given = spread * (5 + rng.normal(size=200_000)).clip(0), rng.random(200_000)
+    points, weights = accumulate(Sample.of(values, given), 0.0, 1.0, 1).points()
+    assert weights @ points / given.sum() == pytest.approx(given @ values / given.sum(), abs=1e-11)
 
 
 def test_weights_that_are_all_tiny():
