@@ -13,12 +13,12 @@ import numpy as np
 
 from parzen._dask.partitions import Partitions
 from parzen._estimate import describe
-from parzen._estimate.estimate import KDE
+from parzen._estimate.estimate import GRID_MARGIN, KDE
 from parzen._estimate.fit import assemble
-from parzen._estimate.fitted import Fitted
+from parzen._estimate.fitted import FittedInLogs
 from parzen._estimate.grid import Grid, working_axes
 from parzen._estimate.reading.inputs import EmptyData, read_table
-from parzen._estimate.reading.layout import Layout, shaped
+from parzen._estimate.reading.layout import Layout
 from parzen._estimate.reading.smoothing import Smoothing
 from parzen._estimate.streams.batches import batch_rows
 from parzen._math.engine.kernel_sum import grid_points
@@ -32,7 +32,7 @@ _WAY_OUT = "needs the rows together, and these stay in their partitions; fit up 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PartitionedKDE(Fitted):
+class PartitionedKDE(FittedInLogs):
     """What :func:`parzen.kde` makes of Dask data that no sketch can hold to ``rtol``.
 
     Each call sums over every partition, so persist the data first and ask for many points at once. The methods mean
@@ -58,22 +58,9 @@ class PartitionedKDE(Fitted):
             raise ValueError("the Dask data no longer have any rows; fit them again")
         return found[1]
 
-    def pdf(self, x: Any) -> Any:
-        """The density."""
-        return np.exp(self.logpdf(x))
-
-    __call__ = pdf
-
-    def logpdf(self, x: Any) -> Any:
-        """The log of the density."""
-        points, shape = self._layout.encode(x)
-        return shaped(self._logpdf(points), shape)
-
     def _logpdf(self, points: Floats) -> Floats:
         logs, slope = self._reduce(lambda _, f: f._mixture.logpdf(points), _log_mean), self._layout.log_slope(points)
         return logs if slope is None else logs + slope
-
-    cdf, sf = KDE.cdf, KDE.sf
 
     def logcdf(self, x: Any) -> Any:
         """The log of ``cdf``."""
@@ -88,13 +75,13 @@ class PartitionedKDE(Fitted):
 
         def extent(j: int) -> tuple[float, float]:
             domain = self._layout.columns[j].domain
-            reach = self._smoothing.kernels[j].density.reach(1e-5) * self._smoothing.scales[j]
+            reach = self._smoothing.kernels[j].density.reach(GRID_MARGIN) * self._smoothing.scales[j]
             reach = math.inf if domain.periodic else reach
             return max(self._sample.low[j] - reach, domain.low), min(self._sample.high[j] + reach, domain.high)
 
         axes = working_axes(self._layout, size, limits, extent, [])
         wrapped = [c.working(a) if c.domain.periodic else a for c, a in zip(self._layout.columns, axes, strict=True)]
-        return Grid.of(self._layout, axes, np.exp(self._logpdf(grid_points(wrapped))))
+        return Grid.of(self._layout, axes, self._pdf(grid_points(wrapped)))
 
     @cached_property
     def _means_and_deviations(self) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from parzen._errors import ParzenWarning
 from parzen._estimate import describe
-from parzen._estimate.fitted import Fitted
+from parzen._estimate.fitted import FittedInLogs
 from parzen._estimate.grid import Grid, working_axes
 from parzen._estimate.inference.methods import Inference, Source
 from parzen._estimate.reading.codecs import Labels, Times
@@ -30,11 +30,11 @@ from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed, require_rows
 
 _FAINT = -600  # A log density, per bandwidth, to which weights that underflow could matter.
-_GRID_MARGIN = 1e-5  # A default grid ends where the outermost kernel has fallen to this share of its peak.
+GRID_MARGIN = 1e-5  # A default grid ends where the outermost kernel has fallen to this share of its peak.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KDE(Fitted, Inference):
+class KDE(FittedInLogs, Inference):
     """A kernel density estimate, made by :func:`parzen.kde`.
 
     It is immutable, owns its data, pickles, and is safe to share between threads. In one column, queries may have
@@ -91,13 +91,6 @@ class KDE(Fitted, Inference):
         mixture = self._fitted.bare if isinstance(self._fitted, Edges) else self._fitted
         return self._sample.rtol if isinstance(self._sample, Condensed) else mixture.rtol
 
-    def pdf(self, x: Any) -> Any:
-        """The density, within ``rtol`` of the exact sum, relative to it, at every point. NaN gives NaN."""
-        points, shape = self._layout.encode(x)
-        return shaped(self._pdf(points), shape)
-
-    __call__ = pdf
-
     def _pdf(self, points: Floats) -> Floats:
         slope = self._layout.log_slope(points)
         values = self._mixture.pdf(points)
@@ -108,11 +101,9 @@ class KDE(Fitted, Inference):
                 values[is_extreme] = np.exp(self._mixture.logpdf(points[:, is_extreme]) + slope[is_extreme])
         return values
 
-    def logpdf(self, x: Any) -> Any:
-        """The log of the density, within ``rtol``, absolute. It is finite wherever a kernel's support reaches."""
-        points, shape = self._layout.encode(x)
+    def _logpdf(self, points: Floats) -> Floats:
         logs, slope = self._working_logpdf(points), self._layout.log_slope(points)
-        return shaped(logs if slope is None else logs + slope, shape)
+        return logs if slope is None else logs + slope
 
     def _working_logpdf(self, points: Floats) -> Floats:
         logs, source = self._mixture.logpdf(points), self._source
@@ -124,14 +115,6 @@ class KDE(Fitted, Inference):
             margin = slicing.marginal(source.whole._mixture, known).logpdf(values)
             logs[is_far] = source.whole._working_logpdf(joint) - margin
         return logs
-
-    def cdf(self, x: Any) -> Any:
-        """P(X ≤ x), in every column at once, within ``rtol``. On a circle it counts from the cut."""
-        return np.exp(self.logcdf(x))
-
-    def sf(self, x: Any) -> Any:
-        """P(X > x), in every column at once, within ``rtol``."""
-        return np.exp(self.logsf(x))
 
     def logcdf(self, x: Any) -> Any:
         """The log of ``cdf``, right in the far tail too."""
@@ -199,7 +182,7 @@ class KDE(Fitted, Inference):
             return 0, len(column.codec.levels) - 1
         if column.domain.periodic:
             return column.domain.low, column.domain.high
-        return extent(self._mixture, position, _GRID_MARGIN)
+        return extent(self._mixture, position, GRID_MARGIN)
 
     def _warn_if_coarse(self, axes: list[Floats]) -> None:
         mixture = self._mixture

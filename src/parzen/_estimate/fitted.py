@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from parzen._estimate.reading.codecs import Numbers, Times
-from parzen._estimate.reading.layout import Column, Layout
+from parzen._estimate.reading.layout import Column, Layout, shaped
 from parzen._limits import sample_size
 from parzen._math.sample import Floats, Sample
 
@@ -137,3 +137,40 @@ class Fitted(ABC):
         if not values or not kept:
             raise ValueError(f"given={given!r} must fix at least one column and leave at least one")
         return values, kept
+
+
+class FittedInLogs(Fitted):
+    """A distribution whose density and probabilities follow from their logarithms."""
+
+    @abstractmethod
+    def _logpdf(self, points: Floats) -> Floats:
+        """The log density in the data's units, at points on the working scale."""
+
+    def _pdf(self, points: Floats) -> Floats:
+        return np.exp(self._logpdf(points))
+
+    @abstractmethod
+    def logcdf(self, x: Any) -> Any: ...
+
+    @abstractmethod
+    def logsf(self, x: Any) -> Any: ...
+
+    def pdf(self, x: Any) -> Any:
+        """The density. A kernel estimate's is within ``rtol`` of the exact sum, relative to it. NaN gives NaN."""
+        points, shape = self._layout.encode(x)
+        return shaped(self._pdf(points), shape)
+
+    __call__ = pdf
+
+    def logpdf(self, x: Any) -> Any:
+        """The log density. A kernel estimate's is within ``rtol``, and finite wherever a kernel's support reaches."""
+        points, shape = self._layout.encode(x)
+        return shaped(self._logpdf(points), shape)
+
+    def cdf(self, x: Any) -> Any:
+        """P(X ≤ x), in every column at once; within ``rtol`` for a kernel estimate. A circle counts from its cut."""
+        return np.exp(self.logcdf(x))
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x), in every column at once; within ``rtol`` for a kernel estimate."""
+        return np.exp(self.logsf(x))

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from parzen._loops.jit import loop
 from parzen._loops.simd import add_powers, scratch
-
-Floats = NDArray[np.float64]
+from parzen._loops.terms import Floats
 
 SPARE_ROWS = 4
 _RUN = 64

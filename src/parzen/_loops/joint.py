@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parzen._loops.jit import loop
+from parzen._loops.terms import Floats
 
-Floats = NDArray[np.float64]
 Bits = NDArray[np.uint64]
 Slots = NDArray[np.int32]
 

@@ -13,7 +13,7 @@ from scipy import special
 
 from parzen._estimate import describe
 from parzen._estimate.classical.reading import read_numbers
-from parzen._estimate.fitted import Fitted
+from parzen._estimate.fitted import FittedInLogs
 from parzen._estimate.grid import Grid, working_axes
 from parzen._estimate.reading.layout import Layout, shaped
 from parzen._math.bandwidth.matrices import correlation
@@ -62,8 +62,11 @@ def normal(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Normal(Fitted):
-    """A normal distribution, made by :func:`parzen.normal`. Its methods mean what those of :class:`KDE` do."""
+class Normal(FittedInLogs):
+    """A normal distribution, made by :func:`parzen.normal`. Its methods mean what those of :class:`KDE` do.
+
+    Above two columns, SciPy integrates its probabilities, to about 1e-5.
+    """
 
     _layout: Layout
     _sample: Sample
@@ -80,17 +83,6 @@ class Normal(Fitted):
     def _deviations(self) -> Floats:
         return np.hypot.reduce(self._root, axis=1)
 
-    def pdf(self, x: Any) -> Any:
-        """The density."""
-        return np.exp(self.logpdf(x))
-
-    __call__ = pdf
-
-    def logpdf(self, x: Any) -> Any:
-        """The log of the density."""
-        points, shape = self._layout.encode(x)
-        return shaped(self._logpdf(points), shape)
-
     def _logpdf(self, points: Floats) -> Floats:
         white = np.linalg.inv(self._root / self._deviations[:, None]) @ self._standardised(points)
         return (self.dimension - (white**2).sum(axis=0)) / 2 - self.entropy()
@@ -98,14 +90,6 @@ class Normal(Fitted):
     def _standardised(self, points: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return np.clip((points - self._centre[:, None]) / self._deviations[:, None], -1e100, 1e100)
-
-    def cdf(self, x: Any) -> Any:
-        """P(X ≤ x), in every column at once. Above two columns SciPy integrates it, to about 1e-5."""
-        return np.exp(self.logcdf(x))
-
-    def sf(self, x: Any) -> Any:
-        """P(X > x), in every column at once."""
-        return np.exp(self.logsf(x))
 
     def logcdf(self, x: Any) -> Any:
         """The log of ``cdf``; in one column it is right in the far tail too."""

@@ -79,20 +79,21 @@ class KernelSum:
     def grid(self, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
         """The sums on a grid of evenly spaced axes, to within ``rtol`` of their peak."""
         sample, shape = self.sample, [len(axis) for axis in axes]
-        grid = None
-        if sample.dimension == 1 and self.tolerance >= _FINEST_APPROXIMATION:
+        is_approximate_line = sample.dimension == 1 and self.tolerance >= _FINEST_APPROXIMATION
+        if is_approximate_line:
             compiled = sample.rows * 64 > self._numpy_terms
             grid = moment_grid(sample, float(self.scales[0]), profiles[0], self.tolerance, axes[0], compiled)
-        if grid is not None:
-            return grid
+            if grid is not None:
+                return grid
         if sample.dimension > 3 or self._is_small(sum(shape) // sample.dimension + math.prod(shape) // 256):
             return plain_grid(sample, self.scales, profiles, axes)
-        if sample.dimension > 1 or self.tolerance >= _FINEST_APPROXIMATION:
-            wide = 2 * profiles[0].reach(self.tolerance) * self.scales[0] > 64 * (axes[0][1] - axes[0][0])
-            if sample.dimension > 1 or not wide:
-                grid = spread_grid(sample, self.scales, profiles, self.tolerance, axes)
-        if grid is not None:
-            return grid
+        reaches_few_nodes = is_approximate_line and (
+            2 * profiles[0].reach(self.tolerance) * self.scales[0] <= 64 * (axes[0][1] - axes[0][0])
+        )
+        if sample.dimension > 1 or reaches_few_nodes:
+            grid = spread_grid(sample, self.scales, profiles, self.tolerance, axes)
+            if grid is not None:
+                return grid
         return self.values(profiles, grid_points(axes)).reshape(shape)
 
     def _is_small(self, count: int) -> bool:
