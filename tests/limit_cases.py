@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import resource
 import sys
@@ -10,11 +11,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import parzen
 
 RNG = np.random.default_rng(0)
 LINE, PLANE, BOX = RNG.normal(size=50), RNG.normal(size=(50, 2)), RNG.random((60, 14))
+VIEW = np.broadcast_to(1.0, 10**12)
 ORDERED = {"kernel": "li_racine_ordered"}
 
 
@@ -91,6 +94,21 @@ REFUSED = {
     "sample for SciPy": (lambda: resample(2**30 + 1), "1,073,741,824"),
     "sample for scikit-learn": (lambda: sklearn_sample(2**29 + 1), "1,073,741,824"),
     "broadcast": (lambda: parzen.kde(PLANE).pdf({0: np.zeros((2**15, 1)), 1: np.zeros(2**14 + 1)}), "1,073,741,824"),
+    "range": (lambda: parzen.kde(range(10**12)), "1,073,741,824"),
+    "range past len": (lambda: parzen.kde({"a": range(10**30)}), "1,073,741,824"),
+    "range of weights": (lambda: parzen.kde(LINE, weights=range(10**12)), "1,073,741,824"),
+    "range of queries": (lambda: parzen.kde(LINE).pdf(range(2**30 + 1)), "1,073,741,824"),
+    "range of levels": (lambda: parzen.kde(LINE).ppf(range(10**12)), "1,073,741,824"),
+    "pandas range": (lambda: parzen.kde(pd.RangeIndex(10**12)), "1,073,741,824"),
+    "repeated rows": (lambda: parzen.kde([[0.0] * 2**11] * 2**20), "1,073,741,824"),
+    "view": (lambda: parzen.kde(VIEW), "1,073,741,824"),
+    "view of rows": (lambda: parzen.kde(np.broadcast_to(PLANE[0], (10**12, 2))), "1,073,741,824"),
+    "view in a series": (lambda: parzen.kde(pd.Series(VIEW, copy=False)), "1,073,741,824"),
+    "view of weights": (lambda: parzen.kde(LINE, weights=VIEW), "1,073,741,824"),
+    "view of queries": (lambda: parzen.kde(LINE).pdf(VIEW), "1,073,741,824"),
+    "view of points": (lambda: parzen.kde(PLANE).pdf(np.broadcast_to(PLANE[0], (10**12, 2))), "1,073,741,824"),
+    "view for a histogram": (lambda: parzen.histogram(VIEW), "1,073,741,824"),
+    "view for a sketch": (lambda: parzen.Sketch().update(VIEW), "1,073,741,824"),
     "narrow kernel": (lambda: parzen.kde(LINE, 1e-291), "1e-290"),
     "images": (lambda: parzen.kde(BOX, 0.3, bounds=(0, 1)).pdf(BOX[0]), "4,194,304"),
     "laps": (lambda: parzen.kde([0.5], 1000, period=1), "4,096"),
@@ -136,6 +154,20 @@ ANSWERED = {
 }
 
 
+def endless():
+    """How each endless iterator is refused. Tracing would slow them, so the cap on memory is their check."""
+    requests = (
+        lambda: parzen.kde(itertools.count()),
+        lambda: parzen.kde(LINE, weights=itertools.repeat(LINE)),
+        lambda: parzen.kde(PLANE).pdf(itertools.repeat(np.zeros((2**16, 2)))),
+    )
+    for request in requests:
+        try:
+            request()
+        except ValueError as error:
+            yield str(error)
+
+
 def outcome(request):
     tracemalloc.start()
     try:
@@ -157,4 +189,5 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (3 << 30,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (120,) * 2)
     requests = {name: request for name, (request, _) in REFUSED.items()} | ANSWERED
-    print(json.dumps({name: outcome(request) for name, request in requests.items()}, default=repr))
+    outcomes = {name: outcome(request) for name, request in requests.items()}
+    print(json.dumps({**outcomes, "endless": {"refusals": list(endless())}}, default=repr))

@@ -294,3 +294,30 @@ def test_pandas_weights_follow_their_index(what):
 def test_pandas_columns_of_a_dict_follow_their_index():
     d = pd.DataFrame({"x": [3.0, 1.0, 2.0], "y": [8.0, 1.0, 4.0]})
     assert kde({"x": d.x.sort_values(), "y": d.y}, 1.0).pdf([3, 8]) == approx(kde(d, 1.0).pdf([3, 8]))
+
+
+@pytest.mark.parametrize("wrap", [np.array, list, iter, pd.Series, pl.Series, lambda x: pd.Series(x, dtype="category")])
+def test_rare_labels_among_many_rows(wrap):
+    labels = ["m", "c"] * 10_000
+    labels[7], labels[12_346] = "z", "a"
+    f = kde(wrap(labels), 0.0)
+    assert_allclose(f.pdf(wrap(["a", "c", "m", "z"])) * 20_000, [1, 9999, 9999, 1])
+    assert f.grid().axes[0].tolist() == ["a", "c", "m", "z"]
+
+
+def test_an_iterator_is_read_whole_across_its_batches(rng):
+    rows = rng.normal(size=(5000, 2))
+    assert_array_equal(kde(map(tuple, rows), 0.3).pdf(iter(rows[:3])), kde(rows, 0.3).pdf(rows[:3]))
+    times = np.arange(5000).astype("M8[ns]")
+    assert kde(iter([*times, None]), nan_policy="omit").mean() == kde(times).mean()
+    with pytest.raises(ValueError, match="different lengths"):
+        kde(iter([(1.0, 2.0)] * 2049 + [(1.0,)]))
+
+
+def test_a_range_is_its_values():
+    assert kde(range(10, -7, -3), 1.0).pdf(range(2)).tolist() == kde([10, 7, 4, 1, -2, -5], 1.0).pdf([0, 1]).tolist()
+
+
+def test_a_frame_of_numbered_categories_is_not_numbers():
+    frame = pd.DataFrame({"a": [1, 2, 2, 5], "b": [3, 3, 4, 4]}).astype("category")
+    assert kde(frame, 0.0).pdf({"a": 2, "b": 3}) == approx(0.25)

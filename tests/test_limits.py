@@ -30,7 +30,8 @@ def test_requests_under_a_cap(outcomes):
     """One test, so that parallel runs start one subprocess."""
     refusals = {name: outcomes[name].get("refusal", "") for name in limit_cases.REFUSED}
     assert {name: outcomes[name] for name, text in refusals.items() if limit_cases.REFUSED[name][1] not in text} == {}
-    assert {name: outcome["peak"] for name, outcome in outcomes.items() if outcome["peak"] > 100e6} == {}
+    assert {name: outcome["peak"] for name, outcome in outcomes.items() if outcome.get("peak", 0) > 100e6} == {}
+    assert ["33,554,432" in text for text in outcomes["endless"]["refusals"]] == [True] * 3
 
     answers = {name: outcomes[name]["answer"] for name in limit_cases.ANSWERED}
     assert answers == {

@@ -178,3 +178,15 @@ def test_a_week_starts_on_monday_on_every_route():
     for f in (*fits, sketch.kde(0.1)):
         assert f.cdf(["2025-03-04", "2025-03-09T23:00", "2025-03-10T01:00"]) == approx([0, 1, 0], abs=1e-6)
         assert f.ppf(0.5) == np.datetime64("2024-01-03T12:00")
+
+
+@pytest.mark.parametrize("rows", [40, 4000])
+@pytest.mark.parametrize("zone", ["Europe/Paris", "Australia/Lord_Howe", "Pacific/Apia"])
+def test_the_wall_clock_through_every_change_of_offset(zone, rows, rng):
+    quarters = pd.date_range("2010-01-01", "2013-01-01", freq="15min", tz=zone)
+    (changes,) = np.nonzero(np.diff(quarters.tz_localize(None)) != np.timedelta64(15, "m"))
+    times = pd.Series(quarters[np.r_[changes, changes + 1, rng.integers(len(quarters), size=rows)]])
+    times[len(times)] = pd.NaT
+    options = {"period": np.timedelta64(7, "D"), "nan_policy": "omit"}
+    local = times.dt.tz_localize(None)
+    assert_allclose(kde(times, 0.001, **options).pdf(times), kde(local, 0.001, **options).pdf(local))

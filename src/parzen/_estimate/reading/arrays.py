@@ -6,16 +6,23 @@ import datetime as dt
 import numbers
 import re
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress, count, islice
 from typing import Any
 
 import numpy as np
 
+from parzen._limits import MAX_ITERATED, check_size, count_values
+
 _LIBRARIES = ("pandas", "polars")  # Those whose types results come back in.
+_PLAIN = (np.ndarray, list, tuple, float, int, dict, str, range)
+_RAGGED = "{} has rows of different lengths; give every row one value for each column"
+_FEW_ROWS = 1 << 12  # Copying so many is quicker than asking pandas for each column.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class RawColumn:
     """A column as the user gave it. ``values`` may be the user's own memory.
 
@@ -39,20 +46,33 @@ class RawColumn:
 
 def is_vector(data: Any) -> bool:
     """Whether this is a plain float64 column, which needs no reading."""
-    return type(data) is np.ndarray and data.ndim == 1 and data.dtype == np.float64 and data.size > 0
+    is_line = type(data) is np.ndarray and data.ndim == 1
+    return is_line and data.dtype == np.float64 and data.size > 0 and data.strides != (0,)
+
+
+def _is_a(data: Any, library: str, kind: str) -> bool:
+    """Whether this is of a library's class, which it cannot be unless that library has been imported."""
+    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
 
 
 def as_frame(data: Any) -> Any:
-    """A Narwhals frame or series if this is one from a data-frame library, else None."""
-    if isinstance(data, np.ndarray | list | tuple | numbers.Number | Mapping | str):
+    """A frame or series of pandas or polars, or of Narwhals for other libraries; None for anything else.
+
+    Narwhals takes longer to wrap a series than a small fit takes, so it is left for the types that need it.
+    """
+    if isinstance(data, _PLAIN):
         return None
+    if type(data).__name__ in ("Series", "DataFrame") and type(data).__module__.startswith(_LIBRARIES):
+        return data
+    if isinstance(data, RawColumn | numbers.Number | Mapping | Iterator):
+        return None
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.RangeIndex):
+        check_size(range(data.start, data.stop, data.step), "a RangeIndex")
+    if pandas and isinstance(data, pandas.Index | pandas.api.extensions.ExtensionArray):
+        return pandas.Series(data)
     import narwhals as nw
 
-    if isinstance(data, nw.DataFrame | nw.Series):
-        return data
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.Index | pandas.api.extensions.ExtensionArray):
-        data = pandas.Series(data)
     wrapped = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.LazyFrame):
         return wrapped.collect()
@@ -60,13 +80,30 @@ def as_frame(data: Any) -> Any:
 
 
 def named_columns(data: Any) -> dict[Hashable, Any] | None:
-    """The columns of a frame or a dict, unread; None for anything else."""
-    if isinstance(data, Mapping):
-        return dict(data)
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return {name: data[name] for name in data.dtype.names}
-    frame = as_frame(data)
-    return {name: frame.get_column(name) for name in frame.columns} if hasattr(frame, "get_column") else None
+    """The columns of a frame or a dict, for ``read_column``; None for anything else."""
+    if isinstance(data, np.ndarray):
+        return {name: data[name] for name in data.dtype.names} if data.dtype.names else None
+    if (frame := as_frame(data)) is None:
+        return dict(data) if isinstance(data, Mapping) else None
+    if _is_a(frame, "pandas", "DataFrame"):
+        return _pandas_columns(frame)
+    return frame.to_dict() if hasattr(type(frame), "get_column") else None
+
+
+def _pandas_columns(frame: Any) -> dict[Hashable, Any]:
+    names = frame.columns.tolist()
+    if len(set(names)) < len(names):
+        raise ValueError(f"the frame has several columns named {max(names, key=names.count)!r}; make them unique")
+    if len(names) > 1 and len(frame) <= _FEW_ROWS:
+        dtypes = set(frame.dtypes.tolist())
+        if len(dtypes) == 1 and _is_number_type(*dtypes):
+            columns = zip(names, frame.to_numpy().T, strict=True)
+            return {name: RawColumn(values, name, library="pandas") for name, values in columns}
+    return dict(frame.items())
+
+
+def _is_number_type(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def by_name(row: Any, names: Sequence[Hashable | None]) -> Any:
@@ -99,24 +136,59 @@ def in_order_of(data: Any, series: Any, what: str) -> Any:
 
 def as_array(data: Any, what: str) -> np.ndarray:
     """An array of any shape. Rows that mix numbers and labels keep both, and masked values become missing."""
-    if isinstance(data, np.ma.MaskedArray):
+    check_size(data, what)
+    if type(data) is np.ndarray:
+        return data
+    if isinstance(data, np.ndarray) and isinstance(data, np.ma.MaskedArray):
         kind = data.dtype.kind
         values = np.ma.getdata(data).astype(np.float64 if kind in "iuf" else data.dtype if kind in "Mm" else object)
         values[np.ma.getmaskarray(data)] = None
         return values
+    if isinstance(data, range):
+        return np.arange(data.start, data.start + len(data) * data.step, data.step)
+    if hasattr(data, "__next__"):
+        return _drained(data, what)
+    if isinstance(data, list) and data and isinstance(data[0], str):
+        return np.fromiter(data, object, len(data))
     try:
-        array = np.asarray(list(data) if hasattr(data, "__next__") else data)
+        array = np.asarray(data)
     except ValueError:
-        raise ValueError(f"{what} has rows of different lengths; give every row one value for each column") from None
+        raise ValueError(_RAGGED.format(what)) from None
     return np.array(data, dtype=object) if array.dtype.kind in "US" and not isinstance(data, np.ndarray) else array
+
+
+def _drained(rows: Iterator[Any], what: str) -> np.ndarray:
+    """An iterator's rows, packed a batch at a time, so that an endless one is refused before it takes much memory."""
+    parts: list[np.ndarray] = []
+    total = 0
+    while batch := list(islice(rows, 1)):
+        width = max(count_values(batch), 1)
+        batch += islice(rows, _FEW_ROWS // width)
+        if (total := total + width * len(batch)) > MAX_ITERATED:
+            raise ValueError(
+                f"{what} is an iterator of over {MAX_ITERATED:,} values, the limit; if it has an end, make an array "
+                "with numpy.fromiter, or give it to a parzen.Sketch in batches"
+            )
+        part = as_array(batch, what)
+        parts.append(np.array(batch, object) if part.dtype.kind in "Mm" else part)  # A later batch may hold None.
+        if part.shape[1:] != parts[0].shape[1:]:
+            raise ValueError(_RAGGED.format(what))
+    return np.concatenate(parts) if parts else np.empty(0)
 
 
 def read_column(data: Any, what: str, name: Hashable | None = None, are_labels: bool = False) -> RawColumn:
     """One column, of any shape if it is an array. If the values ``are_labels``, Python objects of any type will do."""
     series = as_frame(data)
-    if series is None or hasattr(series, "get_column"):
-        return _from_array(as_array(data, what), what, name, are_labels)
+    if series is None or len(series.shape) > 1:
+        return data if isinstance(data, RawColumn) else _from_array(as_array(data, what), what, name, are_labels)
     name = name if name is not None or series.name == "" else series.name
+    if _is_a(series, "pandas", "Series") and _is_number_type(series.dtype):
+        return RawColumn(as_array(series.to_numpy(), what), name, library="pandas")
+    if _is_a(series, "polars", "Series") and (series.dtype.is_float() or series.dtype.is_integer()):
+        return RawColumn(series.to_numpy(), name, library="polars")
+    import narwhals as nw
+
+    series = nw.from_native(series, series_only=True)
     library = series.implementation.value
     return replace(_from_series(series, what, name, are_labels), library=library if library in _LIBRARIES else None)
 
@@ -134,14 +206,15 @@ def _from_series(series: Any, what: str, name: Hashable | None, are_labels: bool
     if dtype == nw.Time and series.implementation.is_polars():
         return RawColumn(series.cast(nw.Duration("us")).to_numpy(), name, is_time_of_day=True)
     if is_pandas and dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
-        native = series.to_native().astype("category").cat
-        native = native if native.ordered else native.remove_unused_categories().cat
-        codes = native.codes.to_numpy()
-        return RawColumn(np.where(codes < 0, np.nan, codes), name, tuple(native.categories.tolist()), native.ordered)
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        text = series.cast(nw.String)
-        levels = dtype.categories if dtype == nw.Enum else text.drop_nulls().unique().sort().to_list()
-        codes = text.replace_strict(levels, range(len(levels)), return_dtype=nw.Float64)
+        native = series.to_native()
+        if is_ordered := dtype in (nw.Categorical, nw.Enum) and native.cat.ordered:
+            codes, levels = native.cat.codes.to_numpy(), native.cat.categories
+        else:
+            codes, levels = native.factorize(sort=True)
+        return RawColumn(np.where(codes < 0, np.nan, codes), name, tuple(levels.tolist()), is_ordered)
+    if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
+        levels = dtype.categories if dtype == nw.Enum else sorted(series.unique().drop_nulls().to_list())
+        codes = series.replace_strict(levels, range(len(levels)), return_dtype=nw.Float64)
         return RawColumn(codes.to_numpy(), name, tuple(levels), dtype == nw.Enum)
     return _from_array(series.to_numpy(), what, name, are_labels)
 
@@ -153,16 +226,34 @@ def _from_array(array: np.ndarray, what: str, name: Hashable | None, are_labels:
     if kind in "iufMm":
         return RawColumn(array, name)
     if kind in "bUST":
-        levels, codes = np.unique(array, return_inverse=True)
+        levels, codes = _distinct(array.ravel())
         return RawColumn(codes.reshape(array.shape), name, tuple(levels.tolist()))
     if kind != "O":
         raise ValueError(f"{what} has dtype {array.dtype}; give real numbers, labels, dates or durations")
-    items = array.ravel()
-    is_known = np.array([not (item is None or type(item).__name__ == "NAType" or item != item) for item in items], bool)
-    known = _from_objects(items[is_known].tolist(), what, are_labels)
+    items = array.ravel().tolist()
+    types, index = set(map(type, items)), None
+    if types <= {float, int, type(None)} and not are_labels:
+        return RawColumn(array.astype(np.float64), name)
+    if str in types and all(issubclass(kind, Hashable) for kind in types):
+        places: dict[Any, int] = defaultdict(count().__next__)  # Labels repeat, so each is looked at once.
+        index, items = np.fromiter(map(places.__getitem__, items), np.intp, len(items)), list(places)
+    is_known = [not (item is None or type(item).__name__ == "NAType" or item != item) for item in items]
+    known = _from_objects(list(compress(items, is_known)), what, are_labels)
     values = np.full(len(items), None, known.values.dtype)
-    values[is_known] = known.values
-    return replace(known, values=values.reshape(array.shape), name=name)
+    values[np.array(is_known, bool)] = known.values
+    return replace(known, values=(values if index is None else values[index]).reshape(array.shape), name=name)
+
+
+def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels and each one's place. Searching among those of a sample is quicker than sorting them all."""
+    levels = np.unique(labels[:: len(labels) // _FEW_ROWS + 1])
+    codes = levels.searchsorted(labels)
+    is_new = levels.take(codes, mode="clip") != labels
+    if is_new.any():
+        seen, levels = levels, np.union1d(levels, labels[is_new])
+        codes = levels.searchsorted(seen).take(codes, mode="clip")
+        codes[is_new] = levels.searchsorted(labels[is_new])
+    return levels, codes
 
 
 def _from_objects(items: list[Any], what: str, are_labels: bool) -> RawColumn:

@@ -47,14 +47,19 @@ class Labels:
 
     def encode(self, raw: RawColumn, what: str) -> Floats:
         is_known = np.isfinite(raw.values)
-        present, index = np.unique(raw.values[is_known], return_inverse=True)
-        labels = present.tolist() if raw.levels is None else [raw.levels[int(code)] for code in present]
+        if raw.levels is None:
+            present, index = np.unique(raw.values[is_known], return_inverse=True)
+            labels = present.tolist()
+        else:
+            index, labels = raw.values[is_known].astype(np.intp), raw.levels
         numbers = {level: code for code, level in enumerate(self.levels)}
-        if unknown := [label for label in labels if label not in numbers]:
+        found = np.array([numbers.get(label, -1) for label in labels], np.float64)[index]
+        if found.min(initial=0) < 0:
             shown = ", ".join(map(repr, self.levels[:12])) + (", ..." if len(self.levels) > 12 else "")
-            raise ValueError(f"{what} has the category {unknown[0]!r}, which the data do not; theirs are {shown}")
+            unknown = labels[index[found.argmin()]]
+            raise ValueError(f"{what} has the category {unknown!r}, which the data do not; theirs are {shown}")
         codes = np.full(raw.values.shape, np.nan)
-        codes[is_known] = np.array([numbers[label] for label in labels], np.float64)[index]
+        codes[is_known] = found
         return codes
 
     def decode(self, values: Floats) -> Any:
@@ -166,13 +171,27 @@ class Times:
         return dt.datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
 
     def _shifted(self, times: np.ndarray, to_utc: bool) -> np.ndarray:
-        """From UTC to the wall clock, or back. Offsets change only on quarter hours."""
-        quarters, index = np.unique(times.astype("M8[15m]"), return_inverse=True)
-        zone = self._zone
-        offsets = _for_each(
-            quarters, lambda at: at.replace(tzinfo=zone if to_utc else dt.UTC).astimezone(zone).utcoffset()
-        )
-        shift = np.array(offsets, "m8[s]")[index].reshape(times.shape)
+        """From UTC to the wall clock, or back. Offsets change at most once a day, and only on quarter hours."""
+        times = times.astype(np.promote_types(times.dtype, "M8[s]"), copy=False)
+        zone, flat = self._zone, times.ravel()
+
+        def offsets(moments: np.ndarray) -> np.ndarray:
+            source = zone if to_utc else dt.UTC
+            return np.array(
+                _for_each(moments, lambda at: at.replace(tzinfo=source).astimezone(zone).utcoffset()), "m8[s]"
+            )
+
+        if not flat.size or np.isnat(first := np.fmin.reduce(flat).astype("M8[D]")):
+            return times
+        last = np.fmax.reduce(flat).astype("M8[D]")
+        days = np.arange(first, last + 1) if (last - first).astype(int) < len(flat) else np.unique(flat.astype("M8[D]"))
+        days = days[~np.isnat(days)]
+        changing = days[offsets(days) != offsets(days + 1)]
+        marks = np.union1d(days, changing[:, None] + np.arange(96).astype("m8[15m]"))
+        shifts = offsets(marks)
+        (changes,) = np.nonzero(shifts[1:] != shifts[:-1])
+        ticks = marks[changes + 1].astype(times.dtype).view(np.int64)  # Whole numbers are quicker to search.
+        shift = shifts[np.r_[0, changes + 1]][ticks.searchsorted(flat.view(np.int64), "right")].reshape(times.shape)
         return times - shift if to_utc else times + shift
 
 

@@ -105,7 +105,7 @@ class Layout:
         if count == 1 and is_vector(x) and isinstance(self.columns[0].codec, Numbers):
             return self.columns[0].working(x, wrap)[None], x.shape
         if self._are_plain_numbers and type(x) is np.ndarray and x.dtype == np.float64 and x.shape[-1:] == (count,):
-            return x.reshape(-1, count).T.copy(), x.shape[:-1]
+            return as_array(x, "x").reshape(-1, count).T.copy(), x.shape[:-1]
         parts: Sequence[Any]
         names = [column.name for column in self.columns]
         x = by_name(x, names) if count > 1 else x
