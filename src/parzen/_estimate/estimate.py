@@ -166,15 +166,13 @@ class KDE(FittedInLogs, Inference):
         layout, mixture = self._layout, self._mixture
         axes = working_axes(layout, size, limits, self._extent, mixture.discrete)
         self._warn_if_coarse(axes)
-        is_wrapped = [
-            column.domain.periodic and (axis[0] < column.domain.low or axis[-1] > column.domain.high)
-            for column, axis in zip(layout.columns, axes, strict=True)
-        ]
-        # Dividing by x would magnify an error that is relative to the peak, and wrapping breaks even spacing.
-        if not any(is_wrapped) and not any(column.is_log for column in layout.columns):
-            return Grid.of(layout, axes, mixture.grid(axes))
-        wrapped = [layout.columns[j].working(axis) if is_wrapped[j] else axis for j, axis in enumerate(axes)]
-        return Grid.of(layout, axes, self._pdf(grid_points(wrapped)))
+        working, is_even = [], True
+        for column, axis in zip(layout.columns, axes, strict=True):
+            is_wrapped = column.domain.periodic and (axis[0] < column.domain.low or axis[-1] > column.domain.high)
+            working.append(column.working(axis) if is_wrapped else axis)
+            # Dividing by x would magnify an error that is relative to the peak, and wrapping breaks even spacing.
+            is_even = is_even and not (is_wrapped or column.is_log)
+        return Grid.of(layout, axes, mixture.grid(axes) if is_even else self._pdf(grid_points(working)))
 
     def _extent(self, position: int) -> tuple[float, float]:
         column = self._layout.columns[position]

@@ -114,7 +114,7 @@ def kde(
 def check_settings(boundary: str, rtol: float, workers: int | None) -> None:
     if boundary not in ("auto", "reflect"):
         raise ValueError(f"boundary={boundary!r} must be 'auto' or 'reflect'")
-    if not isinstance(rtol, numbers.Real) or not 0 <= rtol < 1:
+    if not isinstance(rtol, (float, numbers.Real)) or not 0 <= rtol < 1:
         raise ValueError(f"rtol={rtol!r} must be at least 0 and under 1")
     if workers is not None and (not isinstance(workers, numbers.Integral) or workers < 1):
         raise ValueError(f"workers={workers!r} must be a positive whole number, or None for all cores")
@@ -135,9 +135,11 @@ def assemble(
         raise ValueError(f"adaptive={adaptive!r} must be True or False")
     for message in smoothing.warnings:
         warnings.warn(message, ParzenWarning, stacklevel=3)
-    domains = tuple(column.domain for column in layout.columns)
+    domains = tuple([column.domain for column in layout.columns])
     bare = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
     if not adaptive:
+        if not bare.bounded:
+            return KDE(layout, sample, smoothing, bare, boundary, False, dropped, None, is_kept)
         edges = Edges(bare, boundary, smoothing.adjust)
         try:
             return KDE(layout, sample, smoothing, edges.mixture(), boundary, False, dropped, None, is_kept)

@@ -140,10 +140,11 @@ def take_rows(
     """The same, and which rows were kept, unless all were."""
     if nan_policy not in ("raise", "omit"):
         raise ValueError(f"nan_policy={nan_policy!r} must be 'raise' or 'omit'")
-    sources = [
-        raw.values if raw.levels is not None or isinstance(column.codec, Numbers) else column.codec.encode(raw, label)
-        for raw, column, label in zip(table.columns, layout.columns, layout.labels, strict=True)
-    ]
+    sources = []
+    for j, raw in enumerate(table.columns):
+        codec = layout.columns[j].codec
+        is_ready = raw.levels is not None or isinstance(codec, Numbers)
+        sources.append(raw.values if is_ready else codec.encode(raw, layout.label(j)))
     columns, low, high = _copy_with_range(sources, workers)
     weights, is_kept, dropped, lightest, heaviest = None, None, 0, 1.0, 1.0
     if table.weights is not None:
@@ -152,20 +153,24 @@ def take_rows(
         is_kept, dropped = _usable_rows(table, layout, columns, nan_policy)
         columns, weights = np.ascontiguousarray(columns[:, is_kept]), None if weights is None else weights[is_kept]
         low, high = columns.min(axis=1), columns.max(axis=1)
-    for j, (column, label) in enumerate(zip(layout.columns, layout.labels, strict=True)):
+    for j, column in enumerate(layout.columns):
         if column.is_log or not column.domain.is_whole_line:
-            low[j], high[j] = _to_working_scale(columns[j], low[j], high[j], column, label, workers)
-        if not math.isfinite(float(high[j]) - float(low[j])):
-            raise ValueError(f"{label} runs from {low[j]:g} to {high[j]:g}, a range too large for float64; rescale it")
+            low[j], high[j] = _to_working_scale(columns[j], low[j], high[j], column, layout.label(j), workers)
+        if not math.isfinite(high.item(j) - low.item(j)):
+            raise ValueError(
+                f"{layout.label(j)} runs from {low[j]:g} to {high[j]:g}, a range too large for float64; rescale it"
+            )
     sample = Sample(columns, low, high, weights, table.is_counts, workers)
     is_moderate = lightest > 1e-290 and 2.0**-20 < heaviest < 2.0**20
     return sample.rescaled() if rescale and not is_moderate else sample, dropped, is_kept
 
 
 def _copy_with_range(sources: list[np.ndarray], workers: int | None) -> tuple[Floats, Floats, Floats]:
-    columns = np.empty((len(sources), len(sources[0])))
-
     first = sources[0]
+    if len(sources) == 1 and len(first) <= _BLOCK:  # A search costs less to start than a reduction, and finds NaN too.
+        values = np.array(first, np.float64)
+        return values[None], values[values.argmin(), None].copy(), values[values.argmax(), None].copy()
+    columns = np.empty((len(sources), len(first)))
     is_one_run = (
         len(sources) == 1 and len(first) > 4 * _BLOCK and first.dtype == np.float64 and first.flags.c_contiguous
     )

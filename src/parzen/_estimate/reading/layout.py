@@ -44,11 +44,15 @@ class Column:
 
     def natural(self, values: Floats) -> Floats:
         """Numbers in the data's own units, from the working scale."""
+        if not self.is_log:
+            return values
         with np.errstate(over="ignore"):
-            return np.exp(values) if self.is_log else values
+            return np.exp(values)
 
     def encode(self, data: Any, what: str, wrap: bool = True) -> Floats:
         """The user's values on the working scale. ``what`` is the argument that they came in."""
+        if type(data) in (float, int) and isinstance(self.codec, Numbers):
+            return self.working(np.array(data, np.float64), wrap)
         raw = read_column(data, what, are_labels=isinstance(self.codec, Labels))
         return self.working(self.codec.encode(raw, what), wrap)
 
@@ -77,12 +81,16 @@ class Layout:
     is_table: bool = False
     library: str | None = None
 
+    def label(self, position: int) -> str:
+        """What messages call a column."""
+        name = self.columns[position].name
+        if name is None:
+            return "the data" if len(self.columns) == 1 else f"column {position}"
+        return f"column {name!r}"
+
     @property
     def labels(self) -> tuple[str, ...]:
-        """What messages call each column."""
-        if len(self.columns) == 1 and self.columns[0].name is None:
-            return ("the data",)
-        return tuple(f"column {j if column.name is None else column.name!r}" for j, column in enumerate(self.columns))
+        return tuple(map(self.label, range(len(self.columns))))
 
     @cached_property
     def _are_plain_numbers(self) -> bool:
@@ -102,8 +110,11 @@ class Layout:
     def encode(self, x: Any, wrap: bool = True) -> tuple[Floats, tuple[int, ...]]:
         """Queries as (q, m) points on the working scale, and the shape of the answer."""
         count = len(self.columns)
-        if count == 1 and is_vector(x) and isinstance(self.columns[0].codec, Numbers):
-            return self.columns[0].working(x, wrap)[None], x.shape
+        if count == 1 and isinstance(self.columns[0].codec, Numbers):
+            if is_vector(x):
+                return self.columns[0].working(x, wrap)[None], x.shape
+            if isinstance(x, float):
+                return self.columns[0].working(np.array([[x]]), wrap), ()
         if self._are_plain_numbers and type(x) is np.ndarray and x.dtype == np.float64 and x.shape[-1:] == (count,):
             return as_array(x, "x").reshape(-1, count).T.copy(), x.shape[:-1]
         parts: Sequence[Any]

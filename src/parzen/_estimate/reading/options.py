@@ -30,13 +30,14 @@ def per_column(
     value: Any, names: Sequence[Hashable | None], what: str, applies: Sequence[bool] | None = None
 ) -> list[Any]:
     """An option for each column, from a list, a dict, or one value for every column that it ``applies`` to."""
-    if value is None or (len(names) == 1 and isinstance(value, str | float | int)):
+    if value is None or (len(names) == 1 and isinstance(value, (str, float, int))):
         return [value] * len(names)
-    value = by_name(value, names)
-    if isinstance(value, Mapping):
+    is_single = isinstance(value, (str, float, int))
+    value = value if is_single else by_name(value, names)
+    if not is_single and isinstance(value, Mapping):
         chosen = {position_of(key, names, what): item for key, item in value.items()}
         return [chosen.get(j) for j in range(len(names))]
-    if isinstance(value, list | tuple) or np.ndim(value) > 0:
+    if not is_single and (isinstance(value, list | tuple) or np.ndim(value) > 0):
         if len(value) != len(names):
             raise ValueError(
                 f"{what} has {len(value)} entries, but the data have {len(names)} column(s); give one for each"
@@ -79,12 +80,13 @@ def read_columns(
 ) -> tuple[Layout, tuple[AnyKernel, ...]]:
     """Each column's description and kernel. Category kernels do not have their smoothing weight yet."""
     names = table.names
-    is_label = [raw.levels is not None for raw in table.columns]
-    kernel = None if isinstance(kernel, str) and kernel == "gaussian" else kernel
+    is_number = [raw.levels is None and raw.values.dtype.kind in "fiu" for raw in table.columns]
+    is_named = kernel is None or (isinstance(kernel, str) and kernel not in _CATEGORY_KERNELS)
     is_linear = scale is None or (isinstance(scale, str) and scale == "linear")
-    are_numbers = not any(is_label) and all(raw.values.dtype.kind in "fiu" for raw in table.columns)
-    if are_numbers and is_linear and kernel is bounds is period is time_unit is None:  # The usual call, kept quick.
-        return table.layout([Column(name) for name in names]), (kernel_named("gaussian"),) * len(names)
+    if is_named and is_linear and bounds is period is time_unit is None and all(is_number):  # The usual call.
+        return table.layout(list(map(Column, names))), (_read_kernel(kernel),) * len(names)
+    kernel = None if isinstance(kernel, str) and kernel == "gaussian" else kernel
+    is_label = [raw.levels is not None for raw in table.columns]
     kernels = per_column(kernel, names, "kernel", [label == _is_for_categories(kernel) for label in is_label])
     is_continuous = [not (label or _is_for_categories(k)) for label, k in zip(is_label, kernels, strict=True)]
     pairs = as_pairs(bounds, names, "bounds", is_continuous)

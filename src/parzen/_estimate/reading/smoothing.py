@@ -20,6 +20,8 @@ from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Floats, Sample
 
+_GIVEN = ("given", "It was given.")
+
 
 @dataclass(frozen=True)
 class Smoothing:
@@ -55,6 +57,11 @@ def settle(
     """Take what the options give, and choose the rest by a rule."""
     if covariance not in ("diagonal", "full"):
         raise ValueError(f"covariance={covariance!r} must be 'diagonal' or 'full'")
+    if isinstance(bandwidth, float) and half_width is None and type(adjust) is float and adjust == 1:  # The usual call.
+        kernel = kernels[0]
+        if isinstance(kernel, Kernel) and kernels.count(kernel) == len(kernels):
+            widths = np.array([_positive(bandwidth, "bandwidth")] * len(kernels))
+            return Smoothing(widths, kernels, widths / math.sqrt(kernel.second_moment), None, *_GIVEN)
     names, is_continuous = [column.name for column in layout.columns], [isinstance(k, Kernel) for k in kernels]
     adjustments = per_column(adjust, names, "adjust", is_continuous)
     factors = np.array([1.0 if factor is None else _positive(factor, "adjust") for factor in adjustments])
@@ -89,7 +96,7 @@ def settle(
 
 
 def _as_given(bandwidth: Floats) -> Selection:
-    return Selection(bandwidth, "given", "It was given.")
+    return Selection(bandwidth, *_GIVEN)
 
 
 def _read_width(bandwidth: Any, half_width: Any, kernel: AnyKernel, column: Column) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,10 @@ class Mixture:
     kernels, scales : each column's kernel, and the factor that stretches its textbook form (1 for categories)
     root : for a Gaussian with a full matrix, the Cholesky factor of its covariance; ``scales`` are then its deviations
     known_mass : the components' total weight inside the box, where that is known without integrating
+    densities : each column's kernel as a profile
+    discrete, bounded : the positions of the columns of categories, and of those with bounds or a period
+    tolerance : what each sum must meet for the density to meet ``rtol``
+    sums : each component's, to be asked at whitened points
     """
 
     components: tuple[Component, ...]
@@ -60,55 +64,43 @@ class Mixture:
     rtol: float
     root: Floats | None = None
     known_mass: float | None = None
+    densities: tuple[Profile, ...] = field(init=False)
+    discrete: list[int] = field(init=False)
+    bounded: list[int] = field(init=False)
+    tolerance: float = field(init=False)
+    sums: list[KernelSum] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sums  # noqa: B018  Routes depend on the moment they are made at, so make them now.
+        densities, discrete, bounded = [], [], []
+        for j, kernel in enumerate(self.kernels):
+            densities.append(kernel.density)
+            if isinstance(kernel, CategoryKernel):
+                discrete.append(j)
+            if not self.domains[j].is_whole_line:
+                bounded.append(j)
+        tolerance = self.rtol
+        if bounded or len(self.components) > 1:
+            tolerance /= _CANCELLATION if any(part.coefficient < 0 for part in self.components) else 2
+        vars(self).update(densities=tuple(densities), discrete=discrete, bounded=bounded, tolerance=tolerance)
+        vars(self)["sums"] = list(map(self._sums_of, self.components))  # Routes depend on the moment they are made at.
 
     @property
     def dimension(self) -> int:
         return len(self.kernels)
 
-    @property
-    def densities(self) -> list[Profile]:
-        return [kernel.density for kernel in self.kernels]
-
-    @cached_property
-    def discrete(self) -> list[int]:
-        """The positions of the columns of categories."""
-        return [j for j, kernel in enumerate(self.kernels) if isinstance(kernel, CategoryKernel)]
-
-    @cached_property
-    def bounded(self) -> list[int]:
-        return [j for j, domain in enumerate(self.domains) if not domain.is_whole_line]
-
     def scales_of(self, component: Component) -> Floats:
-        scales = self.scales * component.factor
+        scales = self.scales.copy() if component.factor == 1 else self.scales * component.factor
         for j in self.discrete:
             scales[j] = 1.0
         return scales
 
-    @cached_property
-    def tolerance(self) -> float:
-        """What each sum must meet for the density to meet ``rtol``."""
-        if any(component.coefficient < 0 for component in self.components):
-            return self.rtol / _CANCELLATION
-        return self.rtol / 2 if self.bounded or len(self.components) > 1 else self.rtol
-
-    @cached_property
-    def sums(self) -> list[KernelSum]:
-        """Each component's sums, to be asked at whitened points."""
+    def _sums_of(self, part: Component) -> KernelSum:
         if self.discrete:
-            return [CategorySum(p.sample, self.scales_of(p), self.tolerance, self.discrete) for p in self.components]
+            return CategorySum(part.sample, self.scales_of(part), self.tolerance, self.discrete)
         if self.root is None:
-            return [KernelSum(part.sample, self.scales_of(part), self.tolerance) for part in self.components]
-        return [
-            KernelSum(
-                part.sample.with_columns(self.whitened(part.sample.columns)),
-                np.full(self.dimension, part.factor),
-                self.tolerance,
-            )
-            for part in self.components
-        ]
+            return KernelSum(part.sample, self.scales_of(part), self.tolerance)
+        whitened = part.sample.with_columns(self.whitened(part.sample.columns))
+        return KernelSum(whitened, np.full(self.dimension, part.factor), self.tolerance)
 
     @cached_property
     def _whitening(self) -> tuple[Floats, Floats]:
@@ -133,17 +125,18 @@ class Mixture:
     @cached_property
     def log_factors(self) -> list[float]:
         """For each component, the logarithm of what turns its sum into its part of the density."""
-        volume = 0.0 if self.root is None else float(np.log(self.root.diagonal()).sum())
-        return [
-            math.log(abs(part.coefficient) / self.mass) - sum(map(math.log, sums.scales.tolist())) - volume
-            for part, sums in zip(self.components, self.sums, strict=True)
-        ]
+        volume, factors = 0.0 if self.root is None else float(np.log(self.root.diagonal()).sum()), []
+        for part, sums in zip(self.components, self.sums, strict=True):
+            factors.append(
+                math.log(abs(part.coefficient) / self.mass) - sum(map(math.log, sums.scales.tolist())) - volume
+            )
+        return factors
 
     def combined(self, part_of: Callable[[KernelSum, float], Floats]) -> Floats:
         """Add up ``part_of(sums, log factor)`` over the components, with their signs."""
         total = part_of(self.sums[0], self.log_factors[0])
-        for part, sums, log_factor in zip(self.components[1:], self.sums[1:], self.log_factors[1:], strict=True):
-            total += math.copysign(1, part.coefficient) * part_of(sums, log_factor)
+        for k in range(1, len(self.components)):
+            total += math.copysign(1, self.components[k].coefficient) * part_of(self.sums[k], self.log_factors[k])
         return total
 
     def is_outside(self, points: Floats) -> np.ndarray:
@@ -163,10 +156,11 @@ class Mixture:
     def _pdf(self, points: Floats) -> Floats:
         whitened, densities = self.whitened(points), self.densities
         values = self.sums[0].values(densities, whitened, self.log_factors[0])
-        for part, sums, log_factor in zip(self.components[1:], self.sums[1:], self.log_factors[1:], strict=True):
+        for k in range(1, len(self.components)):
+            part, sums, log_factor = self.components[k], self.sums[k], self.log_factors[k]
             felt = self._where_felt(sums, log_factor, whitened, values)
             values[felt] += math.copysign(1, part.coefficient) * sums.values(densities, whitened[:, felt], log_factor)
-        return np.maximum(values, 0, out=values)
+        return np.maximum(values, 0.0, out=values)
 
     def _where_felt(self, sums: KernelSum, log_factor: float, points: Floats, so_far: Floats) -> slice | np.ndarray:
         """The points at which a component can matter beside the density ``so_far``.
@@ -219,13 +213,13 @@ class Mixture:
 
     def grid(self, axes: Sequence[Floats]) -> Floats:
         """The density on evenly spaced axes, to within ``rtol`` of its peak."""
-        shape = [len(axis) for axis in axes]
+        shape = list(map(len, axes))
         if self.root is not None or min(shape) < 2 or len(self.discrete) == self.dimension:
             return self.pdf(grid_points(axes)).reshape(shape)
-        grid = self.combined(lambda sums, log_factor: sums.grid(self.densities, axes) * math.exp(log_factor))
+        grid = self.combined(lambda sums, log_factor: sums.grid(self.densities, axes, math.exp(log_factor)))
         for j in self.bounded:
             np.moveaxis(grid, j, 0)[(axes[j] < self.domains[j].low) | (axes[j] > self.domains[j].high)] = 0
-        return np.maximum(grid, 0, out=grid)
+        return np.maximum(grid, 0.0, out=grid)
 
     def inside_shares(self, component: Component, columns: Sequence[int]) -> Floats:
         """For each point, the share of its kernel that lies within the bounds of these columns."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from parzen._math.density.mixture import Mixture
@@ -29,13 +31,11 @@ def monotone_log_probability(mixture: Mixture, points: Floats, upper: bool) -> F
 def extent(mixture: Mixture, column: int, share: float) -> tuple[float, float]:
     """The interval outside which every kernel is under ``share`` of its peak, or the density is zero."""
     reach = mixture.kernels[column].density.reach(share)
-    ends = [
-        (part.sample.low[column] - pad, part.sample.high[column] + pad)
-        for part in mixture.components
-        for pad in [reach * mixture.scales_of(part)[column]]
-    ]
-    domain = mixture.domains[column]
-    return max(float(np.min(ends)), domain.low), min(float(np.max(ends)), domain.high)
+    low, high, domain = math.inf, -math.inf, mixture.domains[column]
+    for part in mixture.components:
+        pad = reach * mixture.scales_of(part).item(column)
+        low, high = min(low, part.sample.low.item(column) - pad), max(high, part.sample.high.item(column) + pad)
+    return max(low, domain.low), min(high, domain.high)
 
 
 def quantiles(mixture: Mixture, levels: Floats) -> Floats:

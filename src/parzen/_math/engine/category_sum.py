@@ -56,7 +56,7 @@ class CategorySum(KernelSum):
                 logs[rows] = np.log(totals) + shifts
         return logs
 
-    def grid(self, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
+    def _grid(self, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
         grid = np.zeros([len(axis) for axis in axes])
         by_category = np.moveaxis(grid, self.discrete, range(len(self.discrete)))
         indices = np.ndindex(by_category.shape[: len(self.discrete)])

@@ -76,8 +76,12 @@ class KernelSum:
             logs[rows] = _logs(*self._direct_sums(profiles, sample.columns[:, rows], rows))
         return logs
 
-    def grid(self, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
-        """The sums on a grid of evenly spaced axes, to within ``rtol`` of their peak."""
+    def grid(self, profiles: Sequence[Profile], axes: Sequence[Floats], factor: float = 1.0) -> Floats:
+        """The sums times ``factor`` on a grid of evenly spaced axes, to within ``rtol`` of their peak."""
+        grid = self._grid(profiles, axes)
+        return np.multiply(grid, factor, out=grid)
+
+    def _grid(self, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
         sample, shape = self.sample, [len(axis) for axis in axes]
         is_approximate_line = sample.dimension == 1 and self.tolerance >= _FINEST_APPROXIMATION
         if is_approximate_line:
