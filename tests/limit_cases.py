@@ -110,7 +110,6 @@ REFUSED = {
     "view for a histogram": (lambda: parzen.histogram(VIEW), "1,073,741,824"),
     "view for a sketch": (lambda: parzen.Sketch().update(VIEW), "1,073,741,824"),
     "narrow kernel": (lambda: parzen.kde(LINE, 1e-291), "1e-290"),
-    "images": (lambda: parzen.kde(BOX, 0.3, bounds=(0, 1)).pdf(BOX[0]), "4,194,304"),
     "laps": (lambda: parzen.kde([0.5], 1000, period=1), "4,096"),
     "whole numbers": (lambda: parzen.kde([0, 5], 1 - 1e-6, **ORDERED).entropy(), "16,777,216"),
     "whole numbers in a region": (lambda: parzen.kde([0, 5], 1 - 1e-6, **ORDERED).hdr(), "16,777,216"),

@@ -1,7 +1,6 @@
 """Bounds and periods: images against brute force, and modelled edges against the truth."""
 
 import functools
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -185,18 +184,7 @@ def test_rounded_values_on_a_bound_are_no_pole(size):
     np.testing.assert_allclose(f.pdf([0, 0.05, 0.3]), np.exp([0, -0.05, -0.3]), rtol=0.2)
 
 
-def test_too_many_images_are_refused_before_memory_is_taken():
-    data = np.random.default_rng(6).random((5000, 10))
-    tracemalloc.start()
-    try:
-        with pytest.raises(ValueError, match=r"image values.*fewer columns"):
-            parzen.kde(data, 0.2, bounds=(0, 1)).pdf(data[0])
-        assert tracemalloc.get_traced_memory()[1] < 5e6
-    finally:
-        tracemalloc.stop()
-
-
-def test_eight_bounded_columns_have_room():
+def test_a_marginal_of_eight_flat_columns_is_flat():
     data = np.random.default_rng(7).random((1000, 8))
     f = parzen.kde(data, 0.22, bounds=(0, 1))
     np.testing.assert_allclose(f.marginal(0).pdf([0, 0.5, 1]), 1, atol=0.2)

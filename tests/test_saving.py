@@ -11,6 +11,7 @@ import pytest
 
 import parzen
 
+FORMAT_2 = Path(__file__).parent / "data" / "format2"
 FORMAT_1 = Path(__file__).parent / "data" / "format1"
 Z = np.random.RandomState(0).standard_normal((200, 3))
 z, w = Z[:, 0], np.abs(Z[:, 1])
@@ -39,6 +40,7 @@ MAKERS = {
     "custom_kernel": lambda: parzen.kde(z, 0.3, kernel=raised_cosine()),
     "bounded": lambda: parzen.kde(w, bounds=(0, None)),
     "log_and_period": lambda: parzen.kde(np.c_[w, z], scale=["log", "linear"], period=[None, 3.0]),
+    "tilted": lambda: parzen.kde(np.abs(Z), 0.3, bounds=[(0, None), (0, 9), None], period=[None, None, 2.0]),
     "full": lambda: parzen.kde(Z, covariance="full"),
     "adaptive": lambda: parzen.kde(w, adaptive=True, bounds=(0, None)),
     "zoned_times": lambda: parzen.kde(pd.Series(WHEN, name="t").dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
@@ -88,19 +90,24 @@ def test_round_trip(name, tmp_path):
         np.testing.assert_allclose(g.confidence_interval(x).high, f.confidence_interval(x).high, rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("name", [name for name in MAKERS if name != "tilted"])
 def test_files_of_format_1_keep_their_answers(name):
     expected = json.loads((FORMAT_1 / "answers.json").read_text())[name]
     np.testing.assert_allclose(answers(parzen.load(FORMAT_1 / f"{name}.parzen")), expected, rtol=1e-5)
 
 
-def test_an_estimate_with_only_marginals(tmp_path):
-    f = parzen.kde(np.random.RandomState(0).uniform(size=(60, 16)), 0.3, bounds=(0, 1))
-    f.save(tmp_path / "f")
-    loaded = parzen.load(tmp_path / "f")
-    assert loaded.marginal(3).pdf(0.1) == f.marginal(3).pdf(0.1)
-    with pytest.raises(ValueError, match="take a marginal"):
-        loaded.pdf(np.full(16, 0.5))
+@pytest.mark.parametrize("name", ["tilted", "marginal"])
+def test_files_of_format_2_keep_their_answers(name):
+    expected = json.loads((FORMAT_2 / "answers.json").read_text())[name]
+    np.testing.assert_allclose(answers(parzen.load(FORMAT_2 / f"{name}.parzen")), expected, rtol=1e-5)
+
+
+def test_a_file_of_marginals_only_keeps_them_and_gains_the_joint_density(tmp_path):
+    expected = json.loads((FORMAT_1 / "answers.json").read_text())["marginals_only"]
+    parzen.load(FORMAT_1 / "marginals_only.parzen").save(tmp_path / "f")
+    for f in map(parzen.load, [FORMAT_1 / "marginals_only.parzen", tmp_path / "f"]):
+        np.testing.assert_allclose([f.marginal(3).pdf(0.1), f.marginal([1, 2]).pdf([0.1, 0.9])], expected, rtol=1e-5)
+        assert f.pdf(np.full(16, 0.5)) > 0
 
 
 def test_a_loaded_sketch_carries_on(tmp_path):
@@ -178,13 +185,16 @@ def rewritten(path, name, change, compression=zipfile.ZIP_STORED):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("plain", lambda m: m.update(version=2), "format 2.*upgrade"),
+        ("plain", lambda m: m.update(version=3), "format 3.*upgrade"),
         ("plain", lambda m: m.update(library="webbrowser"), "corrupt"),
         ("plain", lambda m: m["data"]["values"].update(shape=[1, 10**14]), "corrupt"),
         ("plain", lambda m: m["data"].update(weights=m["scales"]), "corrupt"),
         ("plain", lambda m: m.update(rtol=float("nan")), "corrupt"),
         ("plain", lambda m: m.update(reason=" " * 2**26), "over the limit"),
         ("plain", lambda m: m.pop("kernels"), "corrupt"),
+        ("plain", lambda m: m.update(folds=[{"column": 0, "tilt": None}]), "corrupt"),
+        ("bounded", lambda m: m.update(folds=[{"column": 1, "tilt": None}]), "corrupt"),
+        ("bounded", lambda m: m.update(folds=[{"column": 0, "tilt": {"low": -1e9, "high": 0}}]), "corrupt"),
         ("conditional", lambda m: m["sliced_from"].update(kept=[7]), "corrupt"),
         ("sketch", lambda m: m["margins"][0].update(widths=m["greatest"]), "corrupt"),
     ],

@@ -22,8 +22,7 @@ from parzen._math.density import expectations, slicing
 from parzen._math.density.draws import draw
 from parzen._math.density.mixture import Component, Mixture
 from parzen._math.density.quantiles import extent, monotone_log_probability, quantiles
-from parzen._math.edges import Edges
-from parzen._math.edges.images import TooManyImages
+from parzen._math.edges.leave_out import leave_one_out
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
@@ -51,18 +50,12 @@ class KDE(FittedInLogs, Inference):
     _layout: Layout
     _sample: Sample
     _smoothing: Smoothing
-    _fitted: Mixture | Edges  # Edges, where too many columns are bounded for anything but marginals.
-    _boundary: str | None  # None once slicing has made the images differ from those of the sample.
+    _mixture: Mixture
+    _boundary: str | None  # None once slicing has made the edges differ from those of a fit to the sample.
     adaptive: bool
     dropped: int
     _source: Source | None = None
     _is_kept: np.ndarray | None = None  # Which of the given rows the sample has, if not all. It is not saved.
-
-    @property
-    def _mixture(self) -> Mixture:
-        if isinstance(self._fitted, Edges):
-            raise TooManyImages
-        return self._fitted
 
     @property
     def bandwidth(self) -> Any:
@@ -88,8 +81,7 @@ class KDE(FittedInLogs, Inference):
     @property
     def rtol(self) -> float:
         """The most that ``pdf`` differs from the exact sum, relative to it."""
-        mixture = self._fitted.bare if isinstance(self._fitted, Edges) else self._fitted
-        return self._sample.rtol if isinstance(self._sample, Condensed) else mixture.rtol
+        return self._sample.rtol if isinstance(self._sample, Condensed) else self._mixture.rtol
 
     def _pdf(self, points: Floats) -> Floats:
         slope = self._layout.log_slope(points)
@@ -232,10 +224,8 @@ class KDE(FittedInLogs, Inference):
             )
         if self.n < 2:
             raise ValueError("leaving one out needs at least 2 observations, and there is 1")
-        mixture = self._mixture
-        if len(mixture.components) > 1:
-            mixture = replace(mixture, components=(Component(self._sample),), known_mass=None)
-        logs = Edges(mixture, self._boundary, self._smoothing.adjust).leave_one_out()
+        bare = replace(self._mixture, components=(Component(self._sample),), known_mass=None, folds=())
+        logs = leave_one_out(bare, self._boundary, self._smoothing.adjust)
         slope = self._layout.log_slope(self._sample.columns)
         return logs if slope is None else logs + slope
 
@@ -245,9 +235,6 @@ class KDE(FittedInLogs, Inference):
         return self._sliced(kept, self._sample.select(kept), self._marginal(kept), {})
 
     def _marginal(self, kept: list[int]) -> Mixture:
-        if isinstance(edges := self._fitted, Edges):
-            data = Component(self._sample.select(kept))
-            return Edges(slicing.of_columns(edges.bare, kept, [data]), edges.boundary).mixture()
         return slicing.marginal(self._mixture, kept)
 
     def conditional(self, given: Mapping[Any, Any]) -> KDE:
@@ -262,7 +249,8 @@ class KDE(FittedInLogs, Inference):
         """
         values, kept = self._read_given(given)
         mixture = slicing.conditional(self._mixture, values)
-        rows, _ = slicing.condition(self._mixture, Component(self._sample), values)
+        is_data = self._mixture.components[0].sample is self._sample and len(self._mixture.components) == 1
+        rows = None if is_data else slicing.condition(self._mixture, Component(self._sample), values)[0]
         return self._sliced(kept, rows or mixture.components[0].sample, mixture, values)
 
     def _sliced(self, kept: list[int], sample: Sample, mixture: Mixture, given: dict[int, float]) -> KDE:
@@ -277,7 +265,7 @@ class KDE(FittedInLogs, Inference):
         smoothing = Smoothing(
             bandwidth, mixture.kernels, mixture.scales, mixture.root, whole.rule, reason, whole.warnings
         )
-        boundary = self._boundary if isinstance(self._fitted, Edges) or not self._mixture.bounded else None
+        boundary = None if self._mixture.leaky else self._boundary
         source = Source(self, kept, given) if given or self._source else None
         layout, is_kept = self._layout.select(kept), None if source else self._is_kept
         return KDE(layout, sample, smoothing, mixture, boundary, self.adaptive, self.dropped, source, is_kept)

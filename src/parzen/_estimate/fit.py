@@ -15,8 +15,7 @@ from parzen._estimate.reading.layout import Layout
 from parzen._estimate.reading.options import read_columns, without_absent_categories
 from parzen._estimate.reading.smoothing import Smoothing, settle
 from parzen._math.density.mixture import Component, Mixture
-from parzen._math.edges import Edges
-from parzen._math.edges.images import TooManyImages
+from parzen._math.edges import with_edges
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Sample
 
@@ -138,15 +137,8 @@ def assemble(
     domains = tuple([column.domain for column in layout.columns])
     bare = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
     if not adaptive:
-        if not bare.bounded:
-            return KDE(layout, sample, smoothing, bare, boundary, False, dropped, None, is_kept)
-        edges = Edges(bare, boundary, smoothing.adjust)
-        try:
-            return KDE(layout, sample, smoothing, edges.mixture(), boundary, False, dropped, None, is_kept)
-        except TooManyImages:
-            if sample.dimension <= 2:
-                raise
-            return KDE(layout, sample, smoothing, edges, boundary, False, dropped, None, is_kept)
+        mixture = with_edges(bare, boundary, smoothing.adjust) if bare.bounded else bare
+        return KDE(layout, sample, smoothing, mixture, boundary, False, dropped, None, is_kept)
     if {kernel.name for kernel in smoothing.kernels if isinstance(kernel, Kernel)} != {"gaussian"}:
         raise ValueError("adaptive=True needs a continuous column, and the gaussian kernel in each of those")
     if boundary == "reflect":

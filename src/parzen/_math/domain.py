@@ -17,3 +17,7 @@ class Domain:
     @property
     def is_whole_line(self) -> bool:
         return self.low == -math.inf and self.high == math.inf
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low

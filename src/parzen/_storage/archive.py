@@ -17,7 +17,7 @@ from parzen._math.sample import Floats
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 MAX_MANIFEST = 1 << 26
 _MANIFEST = "parzen.json"
 _CHUNK = 1 << 24
@@ -100,6 +100,10 @@ class Record:
 
     def has(self, key: str) -> bool:
         return self._fields[key] is not None
+
+    def lists(self, key: str) -> bool:
+        """Whether a field that a later format added is there, and is not null."""
+        return self._fields.get(key) is not None
 
     def take(self, key: str, *kinds: type) -> Any:
         value = self._fields[key]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,22 @@ from parzen._estimate.reading.codecs import Labels
 from parzen._estimate.reading.layout import Layout
 from parzen._estimate.reading.smoothing import Smoothing
 from parzen._math.density.mixture import Component, Mixture
-from parzen._math.edges import Edges
+from parzen._math.density.slicing import of_columns
+from parzen._math.edges import folded, with_edges
+from parzen._math.folded import Fold, Tilt
 from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed
 from parzen._storage.archive import Record, require
 from parzen._storage.columns import read_kernel, read_layout, write_kernel, write_layout
+
+
+class _FittedMarginals(KDE):
+    """What a file marked ``marginals_only`` holds: each marginal gets edges of its own when it is taken."""
+
+    def _marginal(self, kept: list[int]) -> Mixture:
+        bare = of_columns(self._mixture, kept, [Component(self._sample.select(kept))])
+        return with_edges(replace(bare, folds=()), str(self._boundary))
 
 
 def write_estimate(f: Fitted) -> dict[str, Any]:
@@ -100,7 +111,7 @@ def _read_points(record: Record, q: int) -> Sample:
 
 
 def _write_kde(f: KDE) -> dict[str, Any]:
-    mixture, smoothing, source = f._fitted.bare if isinstance(f._fitted, Edges) else f._fitted, f._smoothing, None
+    mixture, smoothing, source = f._mixture, f._smoothing, None
     if f._source is not None:
         whole, kept, given = f._source
         fixed = [{"column": position, "value": value} for position, value in given.items()]
@@ -111,7 +122,11 @@ def _write_kde(f: KDE) -> dict[str, Any]:
             {"points": _write_points(part.sample), "factor": part.factor, "coefficient": part.coefficient}
             for part in mixture.components
         ],
-        "marginals_only": isinstance(f._fitted, Edges),
+        "marginals_only": isinstance(f, _FittedMarginals),
+        "folds": [
+            {"column": j, "tilt": fold.tilt and _write_tilt(fold.tilt)} for j, fold in enumerate(mixture.folds) if fold
+        ]
+        or None,
         "mass": mixture.known_mass,
         "kernels": list(map(write_kernel, mixture.kernels)),
         "scales": mixture.scales,
@@ -154,16 +169,45 @@ def _read_kde(record: Record, layout: Layout, dropped: int) -> KDE:
     domains, rtol = tuple(column.domain for column in layout.columns), record.number("rtol", 0, 1)
     mass = record.number("mass", 5e-324) if record.has("mass") else None
     mixture = Mixture(components, kernels, scales, domains, rtol, root, mass)
-    return KDE(
+    boundary = record.text("boundary", ("auto", "reflect")) if record.has("boundary") else None
+    if is_marginals := record.flag("marginals_only"):
+        require(boundary is not None and root is None, "the edges are unsound")
+        mixture = folded(mixture, str(boundary))
+    elif record.lists("folds"):
+        mixture = replace(mixture, folds=_read_folds(record, mixture))
+    return (_FittedMarginals if is_marginals else KDE)(
         layout,
         _read_points(record.record("data"), q),
         smoothing,
-        Edges(mixture, record.text("boundary"), smoothing.adjust) if record.flag("marginals_only") else mixture,
-        record.text("boundary", ("auto", "reflect")) if record.has("boundary") else None,
+        mixture,
+        boundary,
         record.flag("adaptive"),
         dropped,
         _read_source(record.record("sliced_from"), q) if record.has("sliced_from") else None,
     )
+
+
+def _write_tilt(tilt: Tilt) -> dict[str, float]:
+    low, high = tilt.slopes
+    return {"low": low, "high": high, "bandwidth": tilt.bandwidth, "floor": tilt.floor, "cut": tilt.cut}
+
+
+def _read_folds(record: Record, bare: Mixture) -> tuple[Fold | None, ...]:
+    even, folds = folded(bare, "reflect"), dict[int, Fold]()  # That refuses kernels that reach too far.
+    for item in record.records("folds"):
+        j, tilt = item.count("column"), None
+        require(
+            j < bare.dimension and even.fold_of(j) is not None and bare.root is None, "a fold does not suit its column"
+        )
+        if item.has("tilt"):
+            fields = item.record("tilt")
+            slopes = fields.number("low", -1, 16), fields.number("high", -1, 16)
+            tilt = Tilt(
+                slopes, fields.number("bandwidth", 1e-300), fields.number("floor", 0, 0.99), fields.number("cut", 0)
+            )
+            require(not bare.domains[j].periodic, "a period has a tilt")
+        folds[j] = Fold(bare.domains[j], tilt)
+    return tuple(map(folds.get, range(bare.dimension)))
 
 
 def _read_source(record: Record, q: int) -> Source:

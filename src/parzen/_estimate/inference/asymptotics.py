@@ -17,7 +17,7 @@ from parzen._math.bandwidth import select
 from parzen._math.density.draws import draw
 from parzen._math.density.expectations import quadrature
 from parzen._math.density.mixture import Component, Mixture
-from parzen._math.edges import Edges
+from parzen._math.edges import with_edges
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.inference.derivatives import Derivatives
 from parzen._math.kernels.continuous import Kernel, kernel_named
@@ -83,9 +83,15 @@ def _pilot(f: KDE, is_integrated: bool) -> Mixture:
     scales = factor * (np.sqrt(chosen.diagonal()) if is_full else chosen)
     root = factor * np.linalg.cholesky(chosen) if is_full else None
     bare = replace(
-        mixture, components=(Component(f._sample),), kernels=kernels, scales=scales, root=root, known_mass=None
+        mixture,
+        components=(Component(f._sample),),
+        kernels=kernels,
+        scales=scales,
+        root=root,
+        known_mass=None,
+        folds=(),
     )
-    return Edges(bare, "auto").mixture()
+    return with_edges(bare, "auto")
 
 
 def _bias(pilot: Mixture, points: Floats, root: Floats) -> Floats:

@@ -26,6 +26,15 @@ def mirror_ratio(distance: Floats, mean_distance: Floats, count: Floats) -> Floa
     return np.exp(2 * np.where(tilt > 0, _MOST_TILT * np.tanh(tilt / _MOST_TILT), tilt))
 
 
+def check_room(points: float, rows: int, columns: int) -> None:
+    """Refuse too many points, which are the rows and their images."""
+    if (points - rows) * columns > max(_MOST_IMAGE_VALUES, 3 * rows * columns):
+        raise ValueError(
+            f"adaptive=True needs over {_MOST_IMAGE_VALUES:,} image values for this many bounded or periodic columns; "
+            "give bounds or periods for fewer columns, or use adaptive=False"
+        )
+
+
 class Images:
     """The rows, and those of their images whose kernels, of (q, n) ``widths``, reach into the domain."""
 
@@ -41,12 +50,7 @@ class Images:
             outside = self._outside + np.minimum(distance / self._widths[column], REACH)[self.rows] ** 2
             weights = self.weights * np.broadcast_to(ratio, values.shape)[self.rows]
             chosen = np.flatnonzero((outside < REACH**2) & (weights > 0))
-            images = sum(len(part[1]) for part in parts) + len(chosen) - len(values)
-            if images * len(self.centres) > max(_MOST_IMAGE_VALUES, 3 * self._widths.size):
-                raise ValueError(
-                    f"adaptive=True needs over {images:,} images of the {len(values):,} rows for this many bounded or "
-                    "periodic columns; give bounds or periods for fewer columns, or use adaptive=False"
-                )
+            check_room(sum(len(part[1]) for part in parts) + len(chosen), len(values), len(self.centres))
             centres = self.centres[:, chosen]
             centres[column] = values[self.rows[chosen]]
             parts.append((centres, weights[chosen], self.rows[chosen], outside[chosen]))

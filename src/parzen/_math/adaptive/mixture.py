@@ -8,10 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from parzen._math.adaptive import adapt
+from parzen._math.adaptive.edges import check_room
 from parzen._math.density.mixture import Component, Mixture
 from parzen._math.density.slicing import of_columns, rows_of
-from parzen._math.edges import Edges
+from parzen._math.edges import folded
 from parzen._math.engine.category_sum import combinations
+from parzen._math.folded.images import Images
 from parzen._math.sample import Sample
 
 _LEAST_GROUP = 50  # A smaller effective size shows too little of a group's shape to adapt to.
@@ -21,7 +23,7 @@ _MOST_GROUPS = 64
 def adapted(bare: Mixture, adjust: float = 1.0) -> Mixture:
     """The adaptive estimate. With categories, the rows of each large combination of them adapt on their own."""
     if bare.discrete:
-        return replace(bare, components=_merged(_by_category(bare)))
+        return folded(replace(bare, components=_merged(_by_category(bare))), "given")
     sums = bare.sums[0]
     low, high = np.array([(domain.low, domain.high) for domain in bare.domains]).T
     layers = adapt(sums.sample, sums.scales, low, high, tuple(domain.periodic for domain in bare.domains), adjust)
@@ -29,7 +31,7 @@ def adapted(bare: Mixture, adjust: float = 1.0) -> Mixture:
         Component(Sample.of(bare.unwhitened(layer.centres), layer.weights, workers=sums.sample.workers), layer.factor)
         for layer in layers
     )
-    return Edges(replace(bare, components=parts), "given").mixture()
+    return folded(replace(bare, components=parts), "given")
 
 
 def _by_category(bare: Mixture) -> list[Component]:
@@ -49,8 +51,19 @@ def _by_category(bare: Mixture) -> list[Component]:
             columns[continuous] = part.sample.columns
             parts.append(Component(part.sample.with_columns(columns), part.factor, rows.total / alone.mass))
     if is_left.any():
-        parts += Edges(replace(bare, components=(Component(rows_of(sample, is_left)),)), "auto").mixture().components
+        parts += _with_images(folded(replace(bare, components=(Component(rows_of(sample, is_left)),)), "auto"))
     return parts
+
+
+def _with_images(mixture: Mixture) -> list[Component]:
+    """Components that reach past the bounds, as those of the adapted groups do."""
+    sample, reaches = mixture.components[0].sample, {}
+    for j, fold in enumerate(mixture.folds):
+        if fold and not fold.domain.periodic:
+            reaches[j] = fold, fold.reach(mixture.densities[j], mixture.scales[j], 1e-4)
+    images = Images(sample, reaches)
+    check_room(images.copies * sample.rows, sample.rows, sample.dimension)
+    return [Component(points, 1.0, sign) for sign, points in images.signed(slice(None))]
 
 
 def _merged(parts: list[Component]) -> tuple[Component, ...]:

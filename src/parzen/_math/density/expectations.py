@@ -65,7 +65,7 @@ def quadrature(mixture: Mixture, breaks: tuple[float, ...] = ()) -> tuple[Floats
 
 def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) -> tuple[Floats, Floats]:
     """Gauss-Legendre panels over the occupied stretches, broken at the density's corners while those are few."""
-    kernel = mixture.kernels[0]
+    kernel, fold = mixture.kernels[0], mixture.fold_of(0)
     if isinstance(kernel, CategoryKernel):
         levels = whole_numbers(mixture, negligible) if kernel.is_ordered else np.arange(float(kernel.levels))
         return levels, np.ones(len(levels))
@@ -76,7 +76,10 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
         knots = np.array(kernel.density.knots) * scale
         has_few_corners = len(values) * len(knots) <= _MAX_CORNERS
         if has_few_corners:
-            edges.append((values[:, None] + knots).ravel())
+            corners = (values[:, None] + knots).ravel()
+            edges.append(fold.inside(corners) if fold else corners)
+        if fold and fold.domain.periodic:  # What passes one end comes back at the other.
+            values = np.append(values, (low, high))
         # Even steps within 32 deviations of the data, and doubling ones from there, for heavy-tailed kernels.
         deviation, reach = scale * math.sqrt(kernel.second_moment), kernel.density.reach(negligible) * scale
         run = min(reach, core := 32 * deviation)
@@ -162,7 +165,9 @@ def _without_long_gaps(mixture: Mixture) -> Mixture:
     parts = (
         replace(p, sample=p.sample.with_columns(new[old.searchsorted(p.sample.columns)])) for p in mixture.components
     )
-    return replace(mixture, components=tuple(parts), domains=(replace(domain, low=low, high=high),))
+    domain = replace(domain, low=low, high=high)
+    folds = tuple(fold and replace(fold, domain=domain) for fold in mixture.folds)
+    return replace(mixture, components=tuple(parts), domains=(domain,), folds=folds)
 
 
 def moments_of_exponential(mixture: Mixture) -> tuple[float, float]:

@@ -1,16 +1,16 @@
 """The density behind every estimate: weighted kernels, cut to a box and scaled to mass one.
 
-A plain estimate has one component, the data. Bounds and periods add components of image points beyond the edges, and
-adaptive smoothing gives components their own widths. Points are always shaped (q, m), on the scale that is smoothed.
+A plain estimate has one component, the data. Bounds and periods fold its kernels, or add components along the edges.
+Adaptive smoothing gives components their own widths. Points are always shaped (q, m), on the scale that is smoothed.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,12 +18,14 @@ from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
 from parzen._math.engine.category_sum import CategorySum
 from parzen._math.engine.kernel_sum import grid_points
+from parzen._math.folded import Fold, FoldedSum
 from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
 AnyKernel = Kernel | CategoryKernel
+AnySum = KernelSum | FoldedSum
 
 _CANCELLATION = 64  # The most by which negative components may magnify the relative error.
 _MANY_POINTS = 1024
@@ -51,6 +53,7 @@ class Mixture:
     kernels, scales : each column's kernel, and the factor that stretches its textbook form (1 for categories)
     root : for a Gaussian with a full matrix, the Cholesky factor of its covariance; ``scales`` are then its deviations
     known_mass : the components' total weight inside the box, where that is known without integrating
+    folds : for each column, how its kernels are folded into its domain, or None; empty if none are
     densities : each column's kernel as a profile
     discrete, bounded : the positions of the columns of categories, and of those with bounds or a period
     tolerance : what each sum must meet for the density to meet ``rtol``
@@ -64,11 +67,12 @@ class Mixture:
     rtol: float
     root: Floats | None = None
     known_mass: float | None = None
+    folds: tuple[Fold | None, ...] = ()
     densities: tuple[Profile, ...] = field(init=False)
     discrete: list[int] = field(init=False)
     bounded: list[int] = field(init=False)
     tolerance: float = field(init=False)
-    sums: list[KernelSum] = field(init=False)
+    sums: list[AnySum] = field(init=False)
 
     def __post_init__(self) -> None:
         densities, discrete, bounded = [], [], []
@@ -80,7 +84,8 @@ class Mixture:
                 bounded.append(j)
         tolerance = self.rtol
         if bounded or len(self.components) > 1:
-            tolerance /= _CANCELLATION if any(part.coefficient < 0 for part in self.components) else 2
+            is_signed = any(part.coefficient < 0 for part in self.components)
+            tolerance *= 1 / _CANCELLATION if is_signed else 0.9 if self.folds and len(densities) > 1 else 0.5
         vars(self).update(densities=tuple(densities), discrete=discrete, bounded=bounded, tolerance=tolerance)
         vars(self)["sums"] = list(map(self._sums_of, self.components))  # Routes depend on the moment they are made at.
 
@@ -94,7 +99,16 @@ class Mixture:
             scales[j] = 1.0
         return scales
 
-    def _sums_of(self, part: Component) -> KernelSum:
+    def fold_of(self, column: int) -> Fold | None:
+        return self.folds[column] if self.folds else None
+
+    def _folded_sums(self, part: Component) -> FoldedSum:
+        summing = partial(_plain_sums, self.scales_of(part), self.discrete)
+        return FoldedSum(part.sample, self.folds or [None] * self.dimension, self.tolerance, summing)
+
+    def _sums_of(self, part: Component) -> AnySum:
+        if self.folds:
+            return self._folded_sums(part)
         if self.discrete:
             return CategorySum(part.sample, self.scales_of(part), self.tolerance, self.discrete)
         if self.root is None:
@@ -132,7 +146,7 @@ class Mixture:
             )
         return factors
 
-    def combined(self, part_of: Callable[[KernelSum, float], Floats]) -> Floats:
+    def combined(self, part_of: Callable[[AnySum, float], Floats]) -> Floats:
         """Add up ``part_of(sums, log factor)`` over the components, with their signs."""
         total = part_of(self.sums[0], self.log_factors[0])
         for k in range(1, len(self.components)):
@@ -162,13 +176,13 @@ class Mixture:
             values[felt] += math.copysign(1, part.coefficient) * sums.values(densities, whitened[:, felt], log_factor)
         return np.maximum(values, 0.0, out=values)
 
-    def _where_felt(self, sums: KernelSum, log_factor: float, points: Floats, so_far: Floats) -> slice | np.ndarray:
+    def _where_felt(self, sums: AnySum, log_factor: float, points: Floats, so_far: Floats) -> slice | np.ndarray:
         """The points at which a component can matter beside the density ``so_far``.
 
-        Images lie along the edges, and far from them their own sum is tiny, which is the slowest kind to get right.
+        Far from a component that lies along the edges its own sum is tiny, which is the slowest kind to get right.
         """
         level = 1e-9 * np.fmax.reduce(so_far, initial=0) if len(so_far) >= _MANY_POINTS else 0
-        if not 0 < level < math.inf:
+        if self.folds or not 0 < level < math.inf:
             return slice(None)
         log_height = log_factor + math.log(sums.sample.total) + sum(math.log(p.peak) for p in self.densities)
         allowed = max(self.tolerance, 2.0**-53) / (64 * len(self.components))
@@ -223,12 +237,13 @@ class Mixture:
 
     def inside_shares(self, component: Component, columns: Sequence[int]) -> Floats:
         """For each point, the share of its kernel that lies within the bounds of these columns."""
-        return self._shares_in(component, {j: self.domains[j] for j in self.bounded if j in columns})
-
-    def _shares_in(self, component: Component, box: Mapping[int, Domain]) -> Floats:
         shares, scales = np.ones(component.sample.rows), self.scales_of(component)
-        for j, domain in box.items():
-            values, kernel, scale = component.sample.columns[j], self.kernels[j], scales[j]
+        for j in (j for j in self.bounded if j in columns):
+            values, kernel, scale, domain = component.sample.columns[j], self.kernels[j], scales[j], self.domains[j]
+            if fold := self.fold_of(j):
+                assert isinstance(kernel, Kernel)
+                fold.weigh(shares, kernel, scale, values, self.rtol / self.dimension)
+                continue
             reach, room = kernel.density.reach(1e-18) * scale, 1e100 * scale
             near = np.flatnonzero((values <= domain.low + reach) | (values >= domain.high - reach))
             low, high = (np.clip(end - values[near], -room, room) for end in (domain.low, domain.high))
@@ -237,23 +252,25 @@ class Mixture:
             shares[near] *= kernel.cumulative(high, scale) - kernel.cumulative(low, scale)
         return shares
 
-    def _weight_in(self, box: Mapping[int, Domain]) -> float:
-        shares = ((part, self._shares_in(part, box)) for part in self.components)
-        return sum(
-            p.coefficient * float(s.sum() if p.sample.weights is None else s @ p.sample.weights) for p, s in shares
-        )
+    @property
+    def leaky(self) -> list[int]:
+        """The columns in whose bounds a kernel may not have a mass of one."""
+        return [j for j in self.bounded if not (fold := self.fold_of(j)) or fold.tilt]
 
     @cached_property
     def mass(self) -> float:
         """The components' total weight inside the box."""
         if self.known_mass is not None:
             return self.known_mass
-        if not self.bounded:
+        if not self.bounded or not self.leaky:
             return sum(part.coefficient * part.sample.total for part in self.components)
-        if self.dimension == 1:
+        if self.dimension == 1 and not self.folds:
             corner = np.array([[self.domains[0].high]])
             return float(np.exp(self._log_box_weight(corner, upper=False))[0])
-        return self._weight_in({j: self.domains[j] for j in self.bounded})
+        shares = ((part, self.inside_shares(part, self.leaky)) for part in self.components)
+        return sum(
+            p.coefficient * float(s.sum() if p.sample.weights is None else s @ p.sample.weights) for p, s in shares
+        )
 
     def log_probability(self, points: Floats, upper: bool) -> Floats:
         """The log of the chance that every column is at most (or, if ``upper``, above) its entry of each point."""
@@ -268,22 +285,24 @@ class Mixture:
         sign = -1 if upper else 1
         is_empty, is_all = (sign * points <= sign * starts).any(axis=0), (sign * points >= sign * ends).all(axis=0)
         clipped = np.clip(points, lows, highs)
-        if np.isfinite(starts).sum() > _MOST_EDGES:
-            sides = np.broadcast_arrays(*((clipped, highs) if upper else (lows, clipped)))
-            boxes = (dict(enumerate(map(Domain, low, high))) for low, high in zip(sides[0].T, sides[1].T, strict=True))
-            with np.errstate(divide="ignore"):
-                logs = np.log(np.maximum([self._weight_in(box) for box in boxes], 0))
-        else:
-            logs = self._log_box_weight(clipped, upper)
+        logs = self._log_box_weight(clipped, upper)
         logs = np.minimum(logs - math.log(self.mass), 0)
         return np.where(np.isnan(points).any(axis=0), np.nan, np.where(is_empty, -np.inf, np.where(is_all, 0.0, logs)))
 
     def _log_box_weight(self, points: Floats, upper: bool) -> Floats:
-        """The weight between each point and the box's lower (or upper) corner, by inclusion and exclusion."""
-        profiles = [kernel.survival if upper else kernel.cumulative for kernel in self.kernels]
+        """The weight between each point and the box's lower (or upper) corner."""
         ends = {j: self.domains[j].high if upper else self.domains[j].low for j in self.bounded}
         ends = {j: end for j, end in ends.items() if math.isfinite(end)}
-        logs, signs = [], []
+        if self.folds or len(ends) > _MOST_EDGES:
+            folded = (
+                s if isinstance(s, FoldedSum) else self._folded_sums(p)
+                for p, s in zip(self.components, self.sums, strict=True)
+            )
+            profiles = [kernel.cumulative for kernel in self.kernels]
+            logs = [sums.log_box(self.densities, profiles, self.domains, points, upper) for sums in folded]
+            return self.log_total(logs, [math.log(abs(part.coefficient)) for part in self.components])
+        profiles = [kernel.survival if upper else kernel.cumulative for kernel in self.kernels]
+        logs, signs = [], []  # By inclusion and exclusion.
         for chosen in itertools.chain.from_iterable(itertools.combinations(ends, k) for k in range(len(ends) + 1)):
             corner = (points[:, :1] if len(chosen) == self.dimension else points).copy()
             corner[list(chosen)] = np.array([ends[j] for j in chosen]).reshape(-1, 1)
@@ -297,6 +316,10 @@ class Mixture:
         return (
             self if len(positive) == len(self.components) else replace(self, components=positive, known_mass=self.mass)
         )
+
+
+def _plain_sums(scales: Floats, discrete: list[int], sample: Sample, tolerance: float) -> KernelSum:
+    return CategorySum(sample, scales, tolerance, discrete) if discrete else KernelSum(sample, scales, tolerance)
 
 
 def log_sum(logs: Sequence[Floats], signs: Sequence[float]) -> Floats:

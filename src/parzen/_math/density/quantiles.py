@@ -35,6 +35,8 @@ def extent(mixture: Mixture, column: int, share: float) -> tuple[float, float]:
     for part in mixture.components:
         pad = reach * mixture.scales_of(part).item(column)
         low, high = min(low, part.sample.low.item(column) - pad), max(high, part.sample.high.item(column) + pad)
+    if domain.periodic and (low < domain.low or high > domain.high):
+        return domain.low, domain.high
     return max(low, domain.low), min(high, domain.high)
 
 

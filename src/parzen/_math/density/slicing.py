@@ -9,13 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from parzen._math.density.mixture import Component, Mixture
+from parzen._math.folded.terms import Factor
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed
 
 
 def marginal(mixture: Mixture, kept: list[int]) -> Mixture:
     """Integrate the other columns out."""
-    dropped = [j for j in mixture.bounded if j not in kept]
+    dropped = [j for j in mixture.leaky if j not in kept]
     parts = []
     for part in mixture.components:
         sample = part.sample.select(kept)
@@ -46,15 +47,16 @@ def conditional(mixture: Mixture, given: Mapping[int, float]) -> Mixture:
 def condition(mixture: Mixture, part: Component, given: Mapping[int, float]) -> tuple[Sample | None, float]:
     """A component's other columns, weighted by its kernels at the given values over their largest, and its log."""
     kept, known = [j for j in range(mixture.dimension) if j not in given], list(given)
-    gaps = np.array([given[j] - part.sample.columns[j] for j in known])
     scales, sample = mixture.scales_of(part), part.sample.select(kept)
     logs = np.full(sample.rows, -np.log(scales[known]).sum())
     if mixture.root is None:
-        for j, gap in zip(known, gaps, strict=True):
-            factor, exponent = mixture.kernels[j].density.split(gap, scales[j])
-            with np.errstate(divide="ignore"):
-                logs += np.log(np.maximum(factor, 0)) + (0 if exponent is None else exponent)
+        for j in known:
+            factor = Factor.of(
+                mixture.densities[j], scales[j], mixture.fold_of(j), part.sample, j, max(mixture.rtol, 1e-16) / 64
+            )
+            logs += factor.logs(np.array([given[j]]), part.sample.columns[j])
     else:
+        gaps = np.array([given[j] - part.sample.columns[j] for j in known])
         slopes, _, root = regression(mixture.root, kept, known)
         logs -= (np.linalg.solve(root * part.factor, gaps) ** 2).sum(axis=0) / 2
         sample = sample.with_columns(sample.columns + slopes @ gaps)
@@ -91,6 +93,7 @@ def of_columns(
     mass: float | None = None,
 ) -> Mixture:
     """A mixture of other components, with the kernels and domains of these columns."""
+    folds = tuple(map(mixture.fold_of, kept))
     return Mixture(
         tuple(sorted(parts, key=lambda part: part.coefficient < 0)),
         tuple(mixture.kernels[j] for j in kept),
@@ -99,4 +102,5 @@ def of_columns(
         mixture.rtol,
         None if covariance is None or len(kept) == 1 else np.linalg.cholesky(covariance).astype(np.float64),
         mass,
+        folds if any(folds) else (),
     )

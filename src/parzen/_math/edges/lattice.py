@@ -15,8 +15,8 @@ import numpy as np
 
 from parzen._math.bandwidth.pair_sums import fast_length
 from parzen._math.density.mixture import Component, Mixture
-from parzen._math.edges.shapes import Shape
-from parzen._math.edges.zones import HANDOVER, KERNEL_REACH, Zone, raised, smoothed
+from parzen._math.edges.shapes import Shape, edges_of
+from parzen._math.edges.zones import HANDOVER, KERNEL_REACH, Zone, raised, smoothed, zones_of
 from parzen._math.engine import KernelSum
 from parzen._math.sample import Floats, Sample
 
@@ -32,16 +32,18 @@ Layer = tuple[Floats, Floats, float]  # Kernels' distances from the edge, their 
 def can_model(bare: Mixture) -> bool:
     """Whether a lattice suits this mixture: the kernel is not far wider than the data, nor near their rounding."""
     domain, h, sample = bare.domains[0], float(bare.scales[0]), bare.components[0].sample
-    if bare.dimension > 1 or domain.periodic or not bare.kernels[0].density.is_gaussian:
+    if bare.dimension > 1 or domain.periodic or domain.is_whole_line or not bare.kernels[0].density.is_gaussian:
         return False
     low, high = float(sample.low[0]), float(sample.high[0])
     near = [end for end in (domain.low, domain.high) if low - 1000 * h < end < high + 1000 * h]
     return 1e8 * math.ulp(max(map(abs, near), default=0.0)) < h <= 2 * (high - low)
 
 
-def modelled(bare: Mixture, short: Sample, zones: list[Zone]) -> Mixture:
-    """The mixture with the zones' narrow kernels. ``short`` stands for its data."""
-    (data,), h, width = bare.components, float(bare.scales[0]), bare.domains[0].high - bare.domains[0].low
+def modelled(bare: Mixture, adjust: float | None) -> tuple[Mixture, list[Zone]]:
+    """The mixture with the narrow kernels of the zone at each edge, and those zones."""
+    (data,), h, width = bare.components, float(bare.scales[0]), bare.domains[0].width
+    edges, short = edges_of(data.sample, bare.domains[0], h)
+    zones = zones_of(edges, h, may_widen=adjust is not None and adjust >= 1)
     step = min(h / 3, max(max(map(_length, zones), default=0.0) / _LEAST_NODES, h / 128))
     if width < 1e9 * step:
         step = width / fast_length(math.ceil(width / step))
@@ -57,7 +59,8 @@ def modelled(bare: Mixture, short: Sample, zones: list[Zone]) -> Mixture:
             if (chosen := sign * weights > 1e-13 * data.sample.total).any():
                 sample = Sample.of(places[chosen], sign * weights[chosen], workers=data.sample.workers)
                 parts.append(Component(sample, deviation / h, sign))
-    return replace(bare, components=tuple(parts), known_mass=mass if bare.rtol >= 50 * _NODE_TOLERANCE else None)
+    known_mass = mass if bare.rtol >= 50 * _NODE_TOLERANCE else None
+    return replace(bare, components=tuple(parts), known_mass=known_mass), zones
 
 
 def _length(zone: Zone) -> float:

@@ -1,0 +1,98 @@
+"""One column: an image's kernel at a query is its point's kernel at the query's image, so the queries move instead."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from parzen._math.engine import KernelSum
+from parzen._math.folded.fold import Turn
+from parzen._math.folded.terms import Factor, Term
+from parzen._math.kernels.profiles import Profile
+from parzen._math.sample import Floats, Sample
+
+_FAINT = 1e-7  # A sum over this share of the largest possible one owes nothing to distant images.
+
+_mirrored = lru_cache(64)(Profile.mirrored)
+
+
+class FoldedLine:
+    """Sums of a folded factor, from plain sums over the same rows."""
+
+    def __init__(self, plain: KernelSum, summing: Callable[[Sample], KernelSum]) -> None:
+        self.plain, self.summing = plain, summing
+        self._tilted: dict[Turn, list[tuple[int, KernelSum]]] = {}
+        self._fixed: dict[Factor, Floats] = {}
+
+    def values(self, factor: Factor, queries: Floats) -> Floats:
+        """For a factor whose terms all follow the query."""
+        values = self.plain.values([factor.profile], queries)
+        is_faint = np.abs(values) < _FAINT * self.plain.sample.total * factor.profile.peak
+        near = factor.profile.reach(self._share(factor)) * factor.scale
+        for term in factor.terms[1:]:
+            felt = self._felt(term, queries[0], near, is_faint)
+            for sign, sums, profile, points in self._parts(factor, term, queries[:, felt]):
+                values[felt] += sign * sums.values([profile], points)
+        return values
+
+    def logs(self, factor: Factor, density: Profile, queries: Floats) -> Floats:
+        """For a factor that integrates this density."""
+        if factor not in self._fixed:
+            ends = np.full((2, 1), -np.inf)
+            for term in factor.terms:
+                if term.fixed is not None:
+                    self._add_logs(factor, term, np.array([[term.fixed]]), ends, slice(None))
+            self._fixed[factor] = ends
+        both = np.full((2, queries.shape[1]), -np.inf)
+        self._add_logs(factor, factor.terms[0], queries, both, slice(None))
+        is_faint = both[0] < math.log(_FAINT * self.plain.sample.total)
+        near = density.reach(self._share(factor)) * factor.scale
+        for term in factor.terms[1:]:
+            if term.fixed is None:
+                self._add_logs(factor, term, queries, both, self._felt(term, queries[0], near, is_faint))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            gains, losses = np.logaddexp(both, self._fixed[factor])
+            return np.where(gains <= losses, -np.inf, gains + np.log1p(-np.exp(losses - gains)))
+
+    def _add_logs(self, factor: Factor, term: Term, queries: Floats, both: Floats, felt: slice | np.ndarray) -> None:
+        """Add a term to the logarithm of the positive or of the negative part."""
+        for sign, sums, profile, points in self._parts(factor, term, queries[:, felt]):
+            row = both[int(sign < 0)]
+            with np.errstate(invalid="ignore"):
+                row[felt] = np.logaddexp(row[felt], sums.logs([profile], points))
+
+    def _share(self, factor: Factor) -> float:
+        most = factor.fold.tilt.most if factor.fold and factor.fold.tilt else 1.0
+        return self.plain.tolerance * _FAINT / (8 * most * len(factor.terms))
+
+    def _felt(self, term: Term, queries: Floats, near: float, is_faint: np.ndarray) -> np.ndarray:
+        turn, sample = term.turn, self.plain.sample
+        assert turn is not None
+        nearest = turn.images((sample.high if turn.side else sample.low)[0])
+        return np.flatnonzero(
+            is_faint | (queries >= nearest - near if turn.outwards > 0 else queries <= nearest + near)
+        )
+
+    def _parts(self, factor: Factor, term: Term, queries: Floats) -> Iterator[tuple[int, KernelSum, Profile, Floats]]:
+        """Signs, and the plain sums that make up a term, with their profile and queries."""
+        turn, fold, sample, parts = term.turn, factor.fold, self.plain.sample, [(1, self.plain)]
+        if not queries.size:
+            return
+        if turn and fold and fold.tilt:
+            if turn not in self._tilted:
+                rows = np.flatnonzero(turn.is_within(sample.columns[0], fold.tilt.cut))
+                values = sample.columns[0].take(rows)
+                weights = fold.weights(turn, values) * (1.0 if sample.weights is None else sample.weights.take(rows))
+                self._tilted[turn] = [
+                    (sign, self.summing(Sample.of(values[is_live], sign * weights[is_live], workers=sample.workers)))
+                    for sign in (1, -1)
+                    if (is_live := sign * weights > 0).any()
+                ]
+            parts = self._tilted[turn]
+        is_mirrored = term.direction * (turn.sign if turn else 1) < 0 and not factor.profile.is_gaussian
+        profile = _mirrored(factor.profile) if is_mirrored else factor.profile
+        for sign, sums in parts:
+            yield sign * term.coefficient, sums, profile, turn.origins(queries) if turn else queries

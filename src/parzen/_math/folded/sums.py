@@ -1,0 +1,277 @@
+"""Choosing a route for each folded sum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from parzen._math.compiler import SMALL_ROWS, compiler_is_warm, note_numpy_work
+from parzen._math.domain import Domain
+from parzen._math.engine import KernelSum
+from parzen._math.folded.direct import Chunks, numpy_sums, separable_grid
+from parzen._math.folded.fold import FARTHEST, Fold, Turn
+from parzen._math.folded.images import Images
+from parzen._math.folded.line import FoldedLine
+from parzen._math.folded.terms import Factor
+from parzen._math.kernels.profiles import Profile
+from parzen._math.sample import Floats, Sample
+
+T = TypeVar("T")
+
+_COLD_TERMS, _WARM_TERMS = 1 << 24, 1 << 11  # The most that NumPy takes on, before and after the loops are loaded.
+_LINE_PAIRS = 1 << 12  # With fewer, a call to the engine for each image costs more than summing them all.
+_ENGINE_SHARE = 0.85  # Of the tolerance. The rest is for images that are left out.
+_TINY = 1e-280
+_MOST_NODES = 1 << 23  # Of a grid that is widened to be folded.
+
+
+class FoldedSum:
+    """A ``KernelSum`` for queries inside the domain, in which some columns' profiles are folded.
+
+    ``summing(sample, tolerance)`` makes the plain sums. Those over the rows and their near images answer the queries
+    that they can vouch for, where the images are few; direct sums answer the rest.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        folds: Sequence[Fold | None],
+        rtol: float,
+        summing: Callable[[Sample, float], KernelSum],
+    ) -> None:
+        self.sample, self.folds, self._summing = sample, folds, summing
+        self.tolerance = min(max(rtol, 2.0**-54), 1e-3)
+        self._cancellation = math.prod([fold.tilt.cancellation for fold in folds if fold and fold.tilt])
+        self.plain = summing(sample, _ENGINE_SHARE * self.tolerance / self._cancellation)
+        self.scales = self.plain.scales
+        self._numpy_terms = 0 if sample.rows > SMALL_ROWS else _WARM_TERMS if compiler_is_warm() else _COLD_TERMS
+        self._built: dict[object, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_built": {}}
+
+    def _plain(self, sample: Sample, tolerance: float | None = None) -> KernelSum:
+        sums = self._summing(sample, tolerance or self.plain.tolerance)
+        if sample.rows <= SMALL_ROWS:
+            sums._numpy_terms = self.plain._numpy_terms  # The same routes whenever it is made.
+        return sums
+
+    def _once(self, key: object, build: Callable[[], T]) -> T:
+        if key not in self._built:
+            self._built[key] = build()
+        return self._built[key]
+
+    def factors(self, profiles: Sequence[Profile]) -> tuple[Factor, ...]:
+        """Each column's profile, with all the images that can matter."""
+        key, share = tuple(profiles), self.tolerance / (32 * len(profiles))
+        if key not in self._built:
+            columns = enumerate(zip(profiles, self.scales.tolist(), self.folds, strict=True))
+            self._built[key] = tuple([Factor.of(*column, self.sample, j, share) for j, column in columns])
+        return self._built[key]
+
+    def values(self, profiles: Sequence[Profile], queries: Floats, log_factor: float = 0.0) -> Floats:
+        """The sums times ``exp(log_factor)``. NaN queries give NaN."""
+        totals, shifts = self._sums(self.factors(profiles), queries)
+        half = np.exp((shifts + log_factor) / 2)  # Two steps avoid underflow.
+        return totals * half * half
+
+    def logs(self, profiles: Sequence[Profile], queries: Floats) -> Floats:
+        """The logarithms of the sums, however small those are."""
+        return _logs(*self._sums(self.factors(profiles), queries))
+
+    def logs_at_own(self, profiles: Sequence[Profile]) -> Floats:
+        """The logarithm of each row's kernel, images included, at the row itself."""
+        factors, logs = self.factors(profiles), np.zeros(self.sample.rows)
+        for factor, values in zip(factors, self.sample.columns, strict=True):
+            logs += factor.logs(values, values)
+        return logs
+
+    def logs_of_others(self, profiles: Sequence[Profile]) -> Floats:
+        """For each row of the sample, the logarithm of the sum there over all the other rows."""
+        sample, factors = self.sample, self.factors(profiles)
+        logs, rows = np.empty(sample.rows), np.arange(sample.rows)
+        finer = FoldedSum(sample, self.folds, self.tolerance / 2, self._summing)
+        if sample.dimension <= 6 and (everything := finer._quick_values(factors, sample.columns)) is not None:
+            # Taking away a row's own term at most doubles the error, if that term is under half of the sum.
+            others = everything - np.exp(self.logs_at_own(profiles)) * (1 if sample.weights is None else sample.weights)
+            logs, rows = _logs(others, 0.0), np.flatnonzero(~(2 * others >= everything))
+        logs[rows] = _logs(*self._direct_sums(factors, sample.columns[:, rows], rows))
+        return logs
+
+    def log_box(
+        self,
+        densities: Sequence[Profile],
+        cumulatives: Sequence[Profile],
+        domains: Sequence[Domain],
+        points: Floats,
+        upper: bool,
+    ) -> Floats:
+        """The logarithm of the weight between each point and the domain's lower (or upper) corner."""
+        columns = zip(self.factors(densities), cumulatives, domains, strict=True)
+        factors = tuple([factor.integrated(cumulative, domain, upper) for factor, cumulative, domain in columns])
+        if self._suits_line(points):
+            return self._line().logs(factors[0], densities[0], points)
+        return _logs(*self._direct_sums(factors, points))
+
+    def _sums(self, factors: tuple[Factor, ...], queries: Floats) -> tuple[Floats, Floats | float]:
+        totals = self._quick_values(factors, queries)
+        if totals is None:
+            return self._direct_sums(factors, queries)
+        if not (left := np.flatnonzero(np.isnan(totals))).size:
+            return totals, 0.0
+        shifts = np.zeros(len(totals))
+        totals[left], shifts[left] = self._direct_sums(factors, queries[:, left])
+        return totals, shifts
+
+    def _suits_line(self, queries: Floats) -> bool:
+        return self.sample.dimension == 1 and self.sample.rows * queries.size > _LINE_PAIRS
+
+    def _line(self) -> FoldedLine:
+        return self._once("line", lambda: FoldedLine(self.plain, self._plain))
+
+    def _quick_values(self, factors: tuple[Factor, ...], queries: Floats) -> Floats | None:
+        """NaN where the tolerance may be missed; None if direct sums are quicker."""
+        if self._suits_line(queries):
+            values = self._line().values(factors[0], queries)
+        elif (images := self._paying_images(factors, queries.shape[1])) is not None:
+            # The lattices need nearly all of the tolerance, so allow for some cancellation and check for more.
+            allowed = 1.0 if self._cancellation == 1 else 2.5
+            summing = partial(self._plain, tolerance=_ENGINE_SHARE * self.tolerance / allowed)
+            values, sizes = np.zeros((2, queries.shape[1]))
+            for sign, sums in images.parts(summing, is_relative=True):
+                part = sums.values([factor.profile for factor in factors], queries)
+                values, sizes = values + sign * part, sizes + np.abs(part)
+            if allowed > 1:
+                values[sizes > allowed * np.abs(values)] = np.nan
+            self._void_unsure(values, factors, images, queries)
+        else:
+            return None
+        if len(factors) > 3 or any(factor.profile.support[1] == math.inf for factor in factors):
+            values[np.abs(values) < _TINY] = np.nan
+        return values
+
+    def _images(self, factors: Sequence[Factor], share: float, columns: Sequence[int]) -> Images:
+        """The tilted images in these columns, and the others as far out as a profile is ``share`` of its peak."""
+        reaches = {
+            j: (fold, fold.reach(profile, scale, share) if fold.tilt else profile.reach(share) * scale)
+            for j, (profile, scale, fold, _) in enumerate(factors)
+            if fold and j in columns
+        }
+        return self._once(tuple(reaches.items()), lambda: Images(self.sample, reaches))
+
+    def _paying_images(self, factors: tuple[Factor, ...], count: int) -> Images | None:
+        rows, q = self.sample.rows, len(factors)
+        faint = max(min(1e-2 / rows, 10.0**-q), 1e-30)  # Of the largest possible sum: few queries get less.
+        images = self._images(factors, self.tolerance * faint / 16, range(q))
+        ratio = images.copies / sum(len(factor.terms) for factor in factors)  # About the time over a direct sum's.
+        if q == 1 or ratio == math.inf or (images.batches > 1 and count < 256 * ratio + 64):
+            return None
+        has_lattice = sum(not f.profile.has_jumps for f in factors) <= 3 and self.tolerance > 1e-9
+        return images if ratio <= 1 or (has_lattice and 2000 * ratio < count and rows > 1000) else None
+
+    def _void_unsure(self, values: Floats, factors: Sequence[Factor], images: Images, queries: Floats) -> None:
+        """Put NaN where the images that were left out might matter."""
+        largest = self.sample.total * math.prod(
+            profile.peak
+            * (fold.tilt.most if fold and fold.tilt else 1)
+            * (1 if not fold else 3 + 8 * scale / fold.domain.width)
+            for profile, scale, fold, _ in factors
+        )
+        for j, (fold, reach) in images.reaches.items():
+            profile, scale, _, terms = factors[j]
+            if not fold.tilt and len(terms) > 1 and reach < profile.support[1] * scale:
+                allowed = self.tolerance * profile.peak / (10 * len(factors) * largest)
+                rows = np.flatnonzero(np.abs(values) * allowed < abs(profile(np.array([reach]), scale)[0]))
+                depths = np.minimum(queries[j, rows] - fold.domain.low, fold.domain.high - queries[j, rows])
+                missing = np.abs(profile(reach + np.clip(depths, 0, 1e3 * scale), scale))
+                values[rows[np.abs(values[rows]) * allowed < missing]] = np.nan
+
+    def _direct_sums(
+        self, factors: tuple[Factor, ...], queries: Floats, skipped: np.ndarray | None = None
+    ) -> tuple[Floats, Floats]:
+        sample, is_known = self.sample, ~np.isnan(queries).any(axis=0)
+        room = np.minimum(self.scales, 1e200) * FARTHEST
+        near = np.clip(queries[:, is_known], (sample.low - room)[:, None], (sample.high + room)[:, None])
+        totals, shifts = np.full(queries.shape[1], np.nan), np.zeros(queries.shape[1])
+        terms = sample.rows * near.shape[1] * sum(len(factor.terms) for factor in factors)
+        if terms > self._numpy_terms:
+            chunks = self._once("chunks", lambda: Chunks(sample, self.scales))
+            totals[is_known], shifts[is_known] = chunks.sums(factors, self.tolerance, near, skipped)
+        elif terms:
+            note_numpy_work(4 * terms * (terms > _WARM_TERMS))
+            totals[is_known], shifts[is_known] = numpy_sums(sample, factors, near, skipped)
+        return totals, shifts
+
+    def grid(self, profiles: Sequence[Profile], axes: Sequence[Floats], scaling: float = 1.0) -> Floats:
+        """The sums times ``scaling`` on evenly spaced axes, to within ``rtol`` of their peak inside the domain.
+
+        Where the images of an axis's nodes carry it on evenly, the plain grid is widened, and then folded.
+        """
+        sample, factors, share = self.sample, self.factors(profiles), self.tolerance / (32 * len(axes))
+        wide, widened, nodes = list(axes), {}, math.prod(map(len, axes))
+        for j, (profile, scale, fold, terms) in enumerate(factors):
+            if fold and not fold.tilt:
+                reach, turns = profile.reach(share) * scale, [term.turn for term in terms if term.turn]
+                plan = _widened(axes[j], turns, sample.low.item(j) - reach, sample.high.item(j) + reach, share * scale)
+                if plan and (more := nodes // len(axes[j]) * plan[1]) <= max(_MOST_NODES, nodes):
+                    first, count, widened[j] = plan
+                    spacing = (axes[j][-1] - axes[j][0]) / (len(axes[j]) - 1)
+                    wide[j], nodes = axes[j][0] + spacing * np.arange(first, first + count), more
+        if len(widened) == len(self.folds) - self.folds.count(None):
+            grid = self.plain.grid(profiles, wide, scaling)
+        elif len(axes) == 1 and not (self.folds[0] and self.folds[0].tilt):
+            return self.values(profiles, axes[0][None], math.log(scaling))
+        else:
+            images = self._images(factors, share, [j for j in range(len(axes)) if j not in widened])
+            separable = math.prod(map(len, axes)) / 20 + 8 * sum(
+                len(f.terms) * len(a) for f, a in zip(factors, axes, strict=True)
+            )
+            if images.copies * (nodes / 20 if len(axes) > 3 else 10 * 3 ** len(axes)) > separable:  # In ns a row.
+                return separable_grid(sample, factors, axes) * scaling
+            grid = np.zeros(list(map(len, wide)))
+            for sign, sums in images.parts(self._plain, is_relative=False):
+                (np.add if sign > 0 else np.subtract)(grid, sums.grid(profiles, wide, scaling), out=grid)
+        for j, moves in widened.items():
+            source = grid.swapaxes(0, j)
+            folded = source[moves[0][1]].copy(order="K")
+            for targets, origins in moves[1:]:
+                folded[targets] += source[origins]
+            grid = folded.swapaxes(0, j)
+        return np.ascontiguousarray(grid)
+
+
+def _widened(
+    axis: Floats, turns: list[Turn], low: float, high: float, slack: float
+) -> tuple[int, int, list[tuple[slice, slice]]] | None:
+    """A longer axis that holds the nodes' origins from ``low`` to ``high``, if they fall within ``slack`` of its own.
+
+    It is given as its first node's number and its length, with what slices of it add to what slices of the axis.
+    """
+    start, size = axis.item(0), len(axis)
+    spacing, first, last, runs = (axis.item(-1) - start) / (size - 1), 0, size - 1, [(0, size - 1, 0, 1)]
+    least, most = (low - start) / spacing, (high - start) / spacing
+    for turn in turns:
+        place = (turn.origins(axis[:1]).item() - start) / spacing
+        ends = sorted((turn.sign * (least - place), turn.sign * (most - place)))
+        if ends[0] <= size - 1 and ends[1] >= 0:
+            if not abs(place) < 1e15 or abs(place - round(place)) * spacing > max(slack, 4 * math.ulp(turn.beyond)):
+                return None
+            begin, end = math.ceil(max(ends[0], 0)), math.floor(min(ends[1], size - 1))
+            if begin <= end:
+                runs.append((begin, end, round(place), turn.sign))
+                reached = (round(place) + turn.sign * begin, round(place) + turn.sign * end)
+                first, last = min(first, *reached), max(last, *reached)
+    moves = []
+    for begin, end, offset, sign in runs:
+        stop = offset - first + sign * (end + 1)
+        moves.append((slice(begin, end + 1), slice(offset - first + sign * begin, None if stop < 0 else stop, sign)))
+    return first, last - first + 1, moves
+
+
+def _logs(totals: Floats, shifts: Floats | float) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(np.maximum(totals, 0)) + shifts
