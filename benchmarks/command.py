@@ -101,7 +101,9 @@ def write(path: Path, rows: int) -> None:
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=rows).round(6), rng.lognormal(size=rows).round(3) + 0.001
     groups = pl.Series(["alpha", "beta"])[rng.integers(0, 2, rows)]
-    table = pl.DataFrame({"id": np.arange(rows), "x": x, "group": groups, "y": y.round(3), "site": np.arange(rows) % 20})
+    table = pl.DataFrame(
+        {"id": np.arange(rows), "x": x, "group": groups, "y": y.round(3), "site": np.arange(rows) % 20}
+    )
     match path.name:
         case "table.csv":
             table.write_csv(path)

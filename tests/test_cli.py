@@ -244,7 +244,6 @@ def test_the_input_and_old_output_survive(tmp_path, monkeypatch):
         ([FAITHFUL, "1", "2", "--bounds", "0,", "--bounds", "1,"], "twice"),
         ([FAITHFUL, "1", "--period", "week"], "--period 'week'"),
         ([FAITHFUL, "1", "--period", "6", "--log"], "--log cannot"),
-        ([FAITHFUL, "1", "2", "--band"], "one column"),
         ([FAITHFUL, "1", "-o", "curve.doc"], "must end in"),
     ],
 )
@@ -278,3 +277,29 @@ def test_a_column_can_weight_itself(monkeypatch, most_held, option):
     table = "e,twin\n1,1\n,\n3,3\n"
     text = run("-", "e", option, "e", "--bandwidth", 1, "--at", 3, input=table).stdout
     assert f"density {(3 + np.exp(-2)) / 4 / np.sqrt(2 * np.pi):.5f}" in text
+
+
+def test_band_in_two_columns(tmp_path):
+    f = parzen.kde(np.loadtxt(FAITHFUL, delimiter=",", skiprows=1))
+    (point,) = summary(FAITHFUL, 1, 2, "--band", "--at", "2,55", "-o", tmp_path / "c.parquet")["at"]
+    interval = f.confidence_interval([2, 55])
+    assert (point["low"], point["high"]) == pytest.approx((interval.low, interval.high))
+    curve = pl.read_parquet(tmp_path / "c.parquet").to_numpy()
+    assert curve[:, -1] == pytest.approx(f.confidence_band(curve[:, :2]).high)
+    assert run(FAITHFUL, 1, 2, "--band", "-o", tmp_path / "p.svg").stdout.count("the 95% band") == 2
+    assert "95% band" in (tmp_path / "p.svg").read_text()
+
+
+def test_the_painter_reports_its_warnings_and_ignores_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "matplotlib.py").write_text("raise SystemExit('the wrong module')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if Path(folder).is_absolute()])
+    assert "Warning: Glyph" in run("-", "-o", "p.png", input="重\n1\n2\n4\n").stderr
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_failed_painter_is_one_message(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "chalk")
+    result = run(FAITHFUL, 1, "-o", tmp_path / "p.png", status=1)
+    assert re.fullmatch(r"Error: the picture cannot be drawn: .*'chalk'.*\n", result.stderr)
+    assert not list(tmp_path.iterdir())

@@ -71,6 +71,11 @@ def zipped(data):
         CLEAN.replace("a,", '5" pipe,'),
         CLEAN.replace("a,", '"two\nlines, ""quoted""",'),
         CLEAN.replace("site", "x^2"),
+        '"site" "x"\n"1" "a b" 1240.02\n"2" "b" -35.5\n"3" "c" 2240\n',
+        '"x","site"\n"p",1240.02,"a"\n"q",-35.5,"b"\n"r",2240,"c"\n',
+        "y\tx\ngene1\t1\t1240.02\ngene2\t2\t-35.5\ngene3\t3\t2240\n",
+        "        x\n1 1240.02\n2   -35.5\n3    2240\n",
+        "Sales\n" + CLEAN.replace(",", ";"),
         "# y x\n1 1.24002e3\n2 -3.55e1\n3 2.24e3\n",
         '{"x": 1240.02}\n{"x": -35.5, "y": [1]}\n{"x": 2240}\n',
         '\ufeff{"x": 1240.02}\n{"x": "-35.5"}\n{"x": 2240}\n',
@@ -143,6 +148,7 @@ def test_a_list_with_commas_is_one_column_or_two(read):
         ("s;x\na;1.5\nb;2.5\nc;3,5\n", "row 4.*'3,5'"),
         ("s,x\na,pending\nb,3\nc,5\n", "row 2.*'pending'"),
         ("x\nabout 5\n2\n3\n", "row 2.*'about 5'"),
+        ("s,x\na,1,5\nb,2,5\nc,3,5\n", "row 2 has more cells"),
         ("x,s\n1,a\n1,240.5,b\n3,c\n", "row 3 has more cells"),
         ("x\n2024-01-01 10:00Z\n2024-01-02 10:00Z\n2024-01-03 10:00\n", "row 4"),
         ('s,x\na,1\n"b,2\nc,3\n', "quot|more cells"),
@@ -261,3 +267,97 @@ def test_a_settled_format_converts_batches(tmp_path):
         assert table.convert("x", form, pl.Series(["2.240"]), first_row=500).to_list() == [2240]
         with pytest.raises(ValueError, match="row 501"):
             table.convert("x", form, pl.Series(["1", "2.5"]), first_row=500)
+
+
+def test_row_names_are_not_numbers(tmp_path):
+    (path := tmp_path / "t.txt").write_text('"x"\n"1" 0.5\n"2" 0.7\n"3" 0.1\n')
+    with open_table(str(path)) as table:
+        assert {name: table.kind(name) for name in table.names} == {"row names": "label", "x": "number"}
+
+
+@pytest.mark.parametrize("suffix", ["xls", "xlsb", "ods"])
+def test_other_workbooks(read, suffix):
+    book = BOOKS / f"survey.{suffix}"
+    assert read(book, "site") == ["Zürich", "b", "c"]
+    assert read(book, "mass") == [1.234567890123e-12, 2.245, 3]
+    assert read(book, "typed") == [1.5, 2240.25, 7]
+    assert read(book, "day") == [datetime(2024, 3, day) for day in (1, 2, 3)]
+    assert read(book, "at") == [datetime(2024, 3, day, 14, 30) for day in (1, 2, 3)]
+    if suffix != "xlsb":
+        assert read(book, "clock") == [timedelta(hours=hour + 0.5) for hour in (3, 4, 5)]
+
+
+@pytest.mark.parametrize("name", ["Date", "order_date", "OrderDate", "Lieferdatum"])
+def test_day_numbers_under_the_name_of_a_date_are_dates(read, name):
+    table, moments = f"s;{name}\na;45322\nb;45323,75\n", [datetime(2024, 1, 31), datetime(2024, 2, 1, 18)]
+    assert read(table, name) == read(table.replace(name, "x"), date_format="excel") == moments
+    assert read(table, name, date_format="none") == [45322, 45323.75]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("x", 45322), ("sales to date", 45322), ("updates", 45322), ("date", 2024), ("date", 19753)]
+)
+def test_other_numbers_are_not_dates(read, name, value):
+    assert read(f"s,{name}\na,{value}\n", name) == [value]
+
+
+BLOCKS = [[12.5, 30.25, 7.0], [41.5], [5.5, 5.5, 19.75, -3.0], [8.25, 60.0]]
+
+
+def blocks_with_sums(blocks, is_above=False):
+    return [value for block in blocks for value in ([sum(block), *block] if is_above else [*block, sum(block)])]
+
+
+@pytest.mark.parametrize(
+    ("cells", "copies"),
+    [
+        (blocks_with_sums(BLOCKS), 1),
+        (blocks_with_sums(BLOCKS, is_above=True), 1),
+        ([*blocks_with_sums(BLOCKS), 187.25], 1),
+        ([*blocks_with_sums(BLOCKS[:2]), 91.25, *blocks_with_sums(BLOCKS[2:]), 96], 1),
+        (blocks_with_sums(BLOCKS * 100), 100),
+    ],
+)
+def test_unlabelled_subtotals_need_a_choice(read, cells, copies):
+    table = "s,x\n" + "".join(f"a,{cell}\n" for cell in cells)
+    with pytest.raises(ValueError, match=r"rows \d+, \d+.*--subtotals"):
+        read(table)
+    assert read(table, subtotals="drop") == [value for block in BLOCKS for value in block] * copies
+    assert read(table, subtotals="keep", footer_rows=0) == cells
+
+
+def test_chance_sums_are_data(read, rng):
+    columns = [[1, 2, 3] * 20, [1, 1, 2, 3, 5, 8, 13], 1000 + rng.random(50) / 10, np.repeat(rng.random(9), 2)]
+    for values in [*columns, *rng.poisson(2, (30, 8)), *rng.normal(size=(10, 200)).round(1)]:
+        assert read("s,x\n" + "".join(f"a,{value}\n" for value in values), footer_rows=0) == list(values)
+
+
+@pytest.mark.parametrize(
+    ("usual", "value", "others"),
+    [
+        ("1,5", 1.5, {"2.240": 2240, " −3,5": -3.5, "n/a": None}),
+        ("$1,240.50", 1240.5, {"($2.50)": -2.5, "-$7": -7, "12": 12}),
+        ("1 240,5 kg", 1240.5, {"-2kg": -2, "0": 0}),
+        ("2024-01-31 14:30:00", datetime(2024, 1, 31, 14, 30), {"2024-02-01": datetime(2024, 2, 1), "NA": None}),
+        ("2024-01-31T15:30:00+01:00", datetime(2024, 1, 31, 14, 30), {"2024-02-01 00:00Z": datetime(2024, 2, 1)}),
+    ],
+)
+def test_long_columns_read_their_rare_spellings(read, usual, value, others):
+    table = "s;x\n" + f"a;{usual}\n" * 1500 + "".join(f"a;{cell}\n" for cell in others)
+    assert read(table) == [value] * 1500 + list(others.values())
+    with pytest.raises(ValueError, match=f"row {1502 + len(others)}"):
+        read(table + "a;1,2,3\n")
+
+
+def test_a_code_for_missing_in_a_long_column(read):
+    assert read("s;x\n" + "a;1,5\n" * 1500 + "a;-999,5\n", missing=("-999,5",))[-2:] == [1.5, None]
+
+
+def test_late_lines_of_json(tmp_path):
+    path = tmp_path / "t[1].jsonl"
+    path.write_text('{"x": 1, "g": 7}\n' * 1500 + '{"x": 2.5, "g": "a", "late": 3}\n{"x": "4", "g": 7}\n')
+    with open_table(str(path), wanted=["x", "g"]) as table:
+        values, labels = (column.values[-3:].to_list() for column in table.read(["x", "g"], ["g"]))
+    assert (values, labels) == ([1, 2.5, 4], ["7", "a", "7"])
+    with open_table(str(path), wanted=["late"]) as table:
+        assert table.read(["late"])[0].values.drop_nulls().to_list() == [3]

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from importlib.util import find_spec
 
@@ -15,6 +16,7 @@ def main() -> None:
     # Most of a short run is imports, whose objects are not worth searching for garbage, during the run or at its end.
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # Its idle threads would spin on the cores that we need.
     from parzen._cli.command import command
 
     command(prog_name="parzen")

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from parzen import ParzenWarning
+from parzen._cli.painter import painter_for
 from parzen._text import printable
 
 _EXAMPLES = """\b
@@ -103,11 +104,15 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet, by name or number.")
 @click.option("--separator", metavar="CHAR", callback=_separator, help="What separates cells: a character, or tab.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
-@click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
+@click.option(
+    "--date-format",
+    metavar="FORMAT",
+    help="How dates are written, such as %d/%m/%Y; excel for day numbers like 45321, or none if those are no dates.",
+)
 @click.option("--encoding", metavar="NAME", callback=_encoding, help="The encoding, if not Unicode or Windows-1252.")
 @click.option("--header-row", metavar="N", type=click.IntRange(0), help="The row of column names; 0 for none.")
 @click.option("--footer-rows", metavar="N", type=click.IntRange(0), help="How many rows at the end are not data.")
-@click.option("--subtotals", type=click.Choice(["drop", "keep"]), help="For inner rows labelled Total and the like.")
+@click.option("--subtotals", type=click.Choice(["drop", "keep"]), help="For inner rows that look like totals.")
 @click.option("--missing", multiple=True, metavar="TEXT", help="Treat such cells as empty, such as -999. Repeatable.")
 @click.version_option(package_name="parzen")
 def command(**given: Any) -> None:
@@ -122,17 +127,17 @@ def command(**given: Any) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from parzen._cli.estimates import Request
-        from parzen._cli.run import run
-        from parzen._cli.tables import Options, split_files
+        with painter_for(given["output"]) as painter, warnings.catch_warnings(action="default", category=ParzenWarning):
+            from parzen._cli.estimates import Request
+            from parzen._cli.run import run
+            from parzen._cli.tables import Options, split_files
 
-        options = Options(**{field.name: given.pop(field.name) for field in fields(Options)})
-        given["files"], given["columns"] = split_files(given.pop("file"), given["columns"])
-        with warnings.catch_warnings(action="default", category=ParzenWarning):
+            options = Options(**{field.name: given.pop(field.name) for field in fields(Options)})
+            given["files"], given["columns"] = split_files(given.pop("file"), given["columns"])
             warnings.showwarning = lambda message, *_: click.echo(
                 f"Warning: {printable(_in_options(message))}", err=True
             )
-            run(Request(**given), options)
+            run(Request(**given), options, painter)
     except (BrokenPipeError, KeyboardInterrupt):
         raise  # Click ends quietly on these.
     except BaseException as error:  # A panic inside polars is not an Exception.

@@ -53,7 +53,7 @@ def _evaluate(f: KDE, level: float | None) -> tuple[list[np.ndarray], dict[str, 
         grid = f.grid(size=_GRID_SIZES.get(f.dimension, 16))
         points, results = [x.ravel() for x in np.meshgrid(*grid.axes, indexing="ij")], {"density": grid.density.ravel()}
     if level:
-        band = f.confidence_band(points[0], level=level, rng=0)
+        band = f.confidence_band(dict(zip(f.names, points, strict=True)), level=level, rng=0)
         results |= {"low": band.low, "high": band.high}
     # Durations and times of day are written as numbers of their unit.
     columns = zip(f._layout.columns, points, strict=True)

@@ -73,8 +73,6 @@ def fit_panels(table: Stack, request: Request) -> list[Panel]:
     used = [*names, *roles.values()]
     if len(set(names)) < len(names) or ("by" in roles and used.count(roles["by"]) > 1):
         raise ValueError("a column is named twice; name each COLUMN once, and another column for --by")
-    if request.band_level and len(request.columns) > 1:
-        raise ValueError(f"--band goes with the curve of one column, and {len(request.columns)} are named")
     reading = list(dict.fromkeys(used)), [roles["by"]] if "by" in roles else []
 
     def arranged(read: list[Column]) -> tuple[dict[str, list[Column]], dict[str, Column]]:

@@ -34,11 +34,16 @@ def split(columns: list[Column], helpers: dict[str, Column]) -> tuple[dict[str |
     extras = {role: column.values for role, column in zip(helpers, complete[len(columns) :], strict=True)}
     if "by" not in extras:
         return {} if data.is_empty() else {None: Group(data, extras)}, dropped
-    labels, groups = extras.pop("by"), {}
-    check_group_count(helpers["by"].name, len(distinct := labels.unique()))
-    for label in distinct:
-        rows = labels == label
-        groups[label] = Group(data.filter(rows), {role: cells.filter(rows) for role, cells in extras.items()})
+    labels = extras.pop("by")
+    check_group_count(helpers["by"].name, labels.n_unique())
+    cells = [labels, *data, *extras.values()]
+    groups = {}
+    for (label,), part in (
+        pl.DataFrame({str(i): c for i, c in enumerate(cells)}).partition_by("0", as_dict=True).items()
+    ):
+        own = part[:, 1 : 1 + data.width]
+        own.columns = data.columns
+        groups[label] = Group(own, dict(zip(extras, part.get_columns()[1 + data.width :], strict=True)))
     return groups, dropped
 
 

@@ -2,29 +2,22 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from parzen._cli.curves import curves, spreadsheet_text
 from parzen._cli.estimates import Panel
-from parzen._cli.pictures import picture_file
 from parzen._files import replacing
 
-_WRITERS: dict[str, Callable[[list[Panel], Path], object]] = {
-    ".png": lambda panels, path: path.write_bytes(picture_file(panels, "png")),
-    ".svg": lambda panels, path: path.write_bytes(picture_file(panels, "svg")),
-    ".pdf": lambda panels, path: path.write_bytes(picture_file(panels, "pdf")),
-    ".csv": lambda panels, path: curves(panels, spreadsheet_text).write_csv(path),
-    ".parquet": lambda panels, path: curves(panels).write_parquet(path),
-}
+_ENDINGS = (".png", ".svg", ".pdf", ".csv", ".parquet")
 
 
 def check_target(target: str, files: Sequence[str]) -> None:
     """Refuse a target that cannot or must not be written, before any work is done."""
     path = Path(target)
-    if path.suffix.lower() not in _WRITERS:
-        raise ValueError(f"-o {target!r} must end in one of {', '.join(_WRITERS)}")
+    if path.suffix.lower() not in _ENDINGS:
+        raise ValueError(f"-o {target!r} must end in one of {', '.join(_ENDINGS)}")
     if not path.resolve().parent.is_dir():
         raise ValueError(f"-o {target!r}: the folder does not exist")
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
@@ -35,10 +28,12 @@ def check_target(target: str, files: Sequence[str]) -> None:
                 raise ValueError(f"-o {target!r} is the input file; choose another name")
 
 
-def is_picture(target: str | None) -> bool:
-    return target is not None and Path(target).suffix.lower() in (".png", ".svg", ".pdf")
-
-
-def write(panels: list[Panel], target: str) -> None:
+def write(content: bytes | list[Panel], target: str) -> None:
+    """Write a picture's bytes, or the panels' curves."""
     with replacing(target) as draft:
-        _WRITERS[Path(target).suffix.lower()](panels, draft)
+        if isinstance(content, bytes):
+            draft.write_bytes(content)
+        elif Path(target).suffix.lower() == ".csv":
+            curves(content, spreadsheet_text).write_csv(draft)
+        else:
+            curves(content).write_parquet(draft)

@@ -21,14 +21,16 @@ _MARGIN = 11  # Characters left of the picture, for the vertical axis.
 
 
 def draw(panel: Panel, terminal_width: int) -> str:
-    """Draw one column's curves, a map of two columns, or each marginal curve of more."""
+    """Draw one column's curves, a map of two columns, or each marginal curve of more. Bands go on curves."""
     width = min(max(terminal_width - _MARGIN - 1, 20), 100)
     estimates = {("" if label is None else f"{panel.by} = {label}"): f for label, f in panel.estimates.items()}
+    parts = []
     if len(panel.axes) == 2:
         maps = zip(estimates.items(), cycle(_COLOURS))
-        return "\n\n".join(_map(f, title, panel.axes, width, colour) for (title, f), colour in maps)
-    parts = enumerate(panel.axes)
-    return "\n\n".join(_curves(marginals(estimates, [j]), axis, width, panel.level) for j, axis in parts)
+        parts += [_map(f, title, panel.axes, width, colour) for (title, f), colour in maps]
+    if len(panel.axes) != 2 or panel.level:
+        parts += [_curves(marginals(estimates, [j]), axis, width, panel.level) for j, axis in enumerate(panel.axes)]
+    return "\n\n".join(parts)
 
 
 def _curves(estimates: dict[str, KDE], axis: Axis, width: int, level: float | None) -> str:

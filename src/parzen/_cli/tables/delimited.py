@@ -13,7 +13,15 @@ from pathlib import Path
 import polars as pl
 
 from parzen._cli.tables.formats import MISSING
-from parzen._cli.tables.layout import TAIL_ROWS, TOP_ROWS, find_footer, find_layout, find_sum_labels, is_value
+from parzen._cli.tables.layout import (
+    TAIL_ROWS,
+    TOP_ROWS,
+    find_footer,
+    find_layout,
+    find_sum_labels,
+    is_value,
+    with_row_names,
+)
 from parzen._cli.tables.source import HEAD_ROWS, MAX_LINE_BYTES, OVERFLOW, Options, Source, key, quote
 
 _ONE_COLUMN = "\x1f"  # A separator that text does not contain.
@@ -46,22 +54,28 @@ def _read_utf8(path: Path, text: str, options: Options, scratch: Path) -> Source
     usual_decimal = "." if separator in ", " else None
     if not _is_regular(text, separator):
         path, separator = _rewrite(path, separator, scratch / "regular.csv"), ","
-        text = _start(path, "utf-8-sig")
-    return replace(_read_regular(path, text, separator, options), usual_decimal=usual_decimal)
+    elif separator == " ":
+        path = _single_spaced(path, scratch / "regular.csv")
+    source = _read_regular(path, _start(path, "utf-8-sig"), separator, options)
+    return replace(source, usual_decimal=usual_decimal)
 
 
 def _read_regular(path: Path, text: str, separator: str, options: Options) -> Source:
     reader = _rows(io.StringIO(text), separator)
     numbered = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS + (options.header_row or 0))]
-    layout = find_layout([row for row, _ in numbered], options)
+    rows_above = [row for row, _ in numbered]
+    # With commas, only quotation marks tell row names from a header over numbers with a decimal comma.
+    layout = find_layout(with_row_names(rows_above) if separator != "," or text[:1] == '"' else rows_above, options)
     head = [row for row, _ in numbered[layout.start :]]
     tail = head[-TAIL_ROWS:] if next(reader, None) is None and _is_small(path) else _tail(path, separator)
     footer, footer_notes = find_footer(head, tail, options)
     keys = [key(i) for i in range(len(layout.names))]
     # The parser takes one spelling of "missing" for each column; any other sends the file down the slower path.
-    spellings = {
-        name: cell for row in head for name, cell in zip(keys, row, strict=False) if cell and cell.lower() in MISSING
-    }
+
+    def spelling(name: str) -> str:
+        position = keys.index(name)
+        cells = (row[position] for row in head if position < len(row))
+        return next((cell for cell in cells if cell and cell.lower() in MISSING), "NA")
 
     def scan_all(types: Mapping[str, pl.DataType]) -> pl.LazyFrame:
         return pl.scan_csv(
@@ -70,7 +84,7 @@ def _read_regular(path: Path, text: str, separator: str, options: Options) -> So
             separator=separator,
             skip_lines=numbered[layout.start - 1][1] if layout.start else 0,
             schema={name: types.get(name, pl.String()) for name in [*keys, OVERFLOW]},
-            null_values={name: spellings.get(name, "NA") for name in types} or None,
+            null_values={name: spelling(name) for name in types if types[name].is_numeric()} or None,
             encoding="utf8-lossy",
             missing_columns="insert",
             extra_columns="ignore",
@@ -172,13 +186,29 @@ def _is_regular(text: str, separator: str) -> bool:
     """Whether polars can read the file as it is. It takes a leading "x^" for the mark of compression."""
     edge = re.escape(separator)
     unquoted = re.sub(rf'(?<![^{edge}\n])"(?:[^"]|"")*+(?:"(?![^{edge}\r\n])|\Z)', "", text) if '"' in text else ""
-    return not (separator == " " or '"' in unquoted or text.count("\r") > text.count("\r\n") or text.startswith("x^"))
+    return not ('"' in unquoted or text.count("\r") > text.count("\r\n") or text.startswith("x^"))
 
 
 def _as_utf8(path: Path, encoding: str, target: Path) -> Path:
     with path.open(encoding=encoding, errors="replace", newline="") as file, target.open("wb") as copy:
         while block := file.read(MAX_LINE_BYTES):
             copy.write(block.encode())
+    return target
+
+
+def _single_spaced(path: Path, target: Path) -> Path:
+    """Copy a file that is aligned with spaces, with one between each two cells."""
+    lines = pl.scan_csv(
+        path,
+        has_header=False,
+        separator=_ONE_COLUMN,
+        quote_char=None,
+        schema={"line": pl.String},
+        encoding="utf8-lossy",
+        glob=False,
+    )
+    squeezed = lines.select(pl.first().str.strip_chars().str.replace_all("  +", " "))
+    squeezed.sink_csv(target, include_header=False, include_bom=True, quote_style="never")
     return target
 
 

@@ -2,13 +2,15 @@
 
 import bz2
 import csv
+import glob
 import gzip
 import lzma
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,19 +20,31 @@ import numpy as np
 import polars as pl
 
 from parzen._cli.tables.delimited import read_delimited
-from parzen._cli.tables.source import MAX_UNPACKED_BYTES, Options, Source, check_cells, check_width, typed_source
+from parzen._cli.tables.source import (
+    HEAD_ROWS,
+    MAX_UNPACKED_BYTES,
+    Options,
+    Source,
+    check_cells,
+    check_width,
+    key,
+    typed_source,
+)
 from parzen._cli.tables.table import Table
 
 _DAMAGE = (pl.exceptions.PolarsError, csv.Error, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager
-def open_table(file: str, options: Options | None = None) -> Iterator[Table]:
-    """Open a file, or standard input for "-". What cannot be read raises a ValueError, here or inside the block."""
+def open_table(file: str, options: Options | None = None, wanted: Sequence[str] = ()) -> Iterator[Table]:
+    """Open a file, or standard input for "-". What cannot be read raises a ValueError, here or inside the block.
+
+    Naming the only columns that will be ``wanted`` may spare a search for others.
+    """
     options = options or Options()
     with TemporaryDirectory(prefix="parzen-") as folder, readable():
         scratch = Path(folder)
-        yield Table(_read(_unpack(_locate(file, scratch), scratch), options, scratch), options)
+        yield Table(_read(_unpack(_locate(file, scratch), scratch), options, scratch, wanted), options)
 
 
 @contextmanager
@@ -40,7 +54,7 @@ def readable() -> Iterator[None]:
         yield
     except _DAMAGE as error:
         cause = str(error).partition("\n")[0]
-        if "CSV malformed" in cause:
+        if "CSV malformed" in cause or cause.startswith('could not parse `"'):
             cause = 'a quotation mark is unclosed, or stands in a cell without being doubled ("")'
         raise ValueError(f"the file cannot be read: {cause}") from None
 
@@ -74,7 +88,7 @@ def _unpack(path: Path, scratch: Path) -> Path:
     return path
 
 
-def _read(path: Path, options: Options, scratch: Path) -> Source:
+def _read(path: Path, options: Options, scratch: Path, wanted: Sequence[str]) -> Source:
     start = _first_bytes(path)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from parzen._cli.tables.workbook import read_workbook
@@ -85,10 +99,25 @@ def _read(path: Path, options: Options, scratch: Path) -> Source:
     if start.startswith(b"\x93NUMPY"):
         return typed_source(_read_array(path))
     if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
-        with path.open("rb") as file:
-            lines = file.read().removeprefix(b"\xef\xbb\xbf") if start.startswith(b"\xef") else file
-            return typed_source(pl.scan_ndjson(lines, infer_schema_length=None))
+        return _read_json_lines(path.read_bytes()[3:] if start.startswith(b"\xef") else path, wanted)
     return read_delimited(path, options, scratch)
+
+
+def _read_json_lines(content: bytes | Path, wanted: Sequence[str]) -> Source:
+    """Any line may add a column, so all are searched unless the first have the wanted ones."""
+    lines = glob.escape(str(content)) if isinstance(content, Path) else content
+    first = pl.scan_ndjson(lines, infer_schema_length=HEAD_ROWS)
+    schema = first.collect_schema()
+    if not wanted or any(schema.get(name, pl.Null) == pl.Null for name in wanted):
+        return typed_source(pl.scan_ndjson(lines, infer_schema_length=None))
+    keys = {name: key(i) for i, name in enumerate(schema)}
+    texts = {name: dtype if dtype.is_nested() else pl.String() for name, dtype in schema.items()}
+
+    def scan(types: Mapping[str, pl.DataType]) -> pl.LazyFrame:
+        numbers = {name: pl.Float64() for name in keys if types.get(keys[name], pl.String()).is_numeric()}
+        return pl.scan_ndjson(lines, schema=texts | numbers).rename(keys)
+
+    return replace(typed_source(first), scan=scan)
 
 
 def _read_array(path: Path) -> pl.LazyFrame:

@@ -9,7 +9,7 @@ from statistics import median_low
 
 from parzen._cli.tables.formats import MISSING
 from parzen._cli.tables.numbers import NUMBER
-from parzen._cli.tables.source import Options, check_width, key, quote
+from parzen._cli.tables.source import ROW_NAMES, Options, check_width, key, quote
 from parzen._cli.tables.times import DATE_OR_TIME
 
 Rows = Sequence[Sequence[str]]
@@ -73,6 +73,22 @@ def find_layout(rows: Rows, options: Options) -> Layout:
     return Layout(names[1:] if names[:1] == ["#"] and len(names) > len(body[-1]) else names, start, notes)
 
 
+def with_row_names(rows: Rows) -> Rows:
+    """Name the first column if the header is one short, as R writes it over a column of distinct row names."""
+    top = next((i for i, row in enumerate(rows) if any(row) and not row[0].startswith("#")), 0)
+    if len(rows) < top + 3 or all(map(is_value, header := rows[top])):
+        return rows
+    body = [row for row in rows[top + 1 : top + TOP_ROWS] if row]
+    if {len(row) for row in body} != {len(header) + 1} or not any(row[-1].strip() for row in body):
+        return rows
+    names = {row[0] for row in body if row[0].isdigit() or not NUMBER.fullmatch(row[0])}
+    values, words = _split(
+        body[0], [i for i, cells in enumerate(zip(*body, strict=True)) if i and _holds_values(cells)], Options()
+    )
+    is_title = bool(words) and not values  # The next row is the header.
+    return rows if is_title or len(names) < len(body) else [*rows[:top], [ROW_NAMES, *header], *rows[top + 1 :]]
+
+
 def find_footer(head: Rows, tail: Rows, options: Options) -> tuple[int, list[str]]:
     """Count the rows after the data, given the first and last data rows; also return what to tell the user."""
     firsts = [_first(row) for row in tail]
@@ -105,7 +121,7 @@ def find_sum_labels(head: Rows, tail: Rows, width: int) -> list[str]:
 
 
 def _words(cells: Sequence[str]) -> set[str]:
-    return {cell.strip() for cell in cells if not cell.lstrip("-").replace(".", "").isdigit()}
+    return set(map(str.strip, cells)) if "".join(cells).strip("0123456789.,-+eE ") else set()
 
 
 def _find_header(rows: Rows, value_columns: list[int], usual_count: int, options: Options) -> int | None:
@@ -149,7 +165,7 @@ def _is_numbered(values: list[str]) -> bool:
     return len(values) > 1 and (years or values == list(map(str, range(len(values)))))
 
 
-def _holds_values(cells: list[str]) -> bool:
+def _holds_values(cells: Sequence[str]) -> bool:
     present = [cell for cell in cells if cell.lower() not in MISSING]
     return 2 * sum(map(is_value, present)) >= max(1, len(present))
 

@@ -16,6 +16,7 @@ MAX_WORKBOOK_BYTES = 2**31
 MAX_SHEET_CELLS = 10**8  # Rows times columns, empty cells included.
 
 OVERFLOW = "overflow"  # A scan's extra column: the first cell beyond the header's width.
+ROW_NAMES = "row names"  # The first column of R's tables, whose header leaves it out.
 
 quote = reprlib.Repr()
 quote.maxstring = 60

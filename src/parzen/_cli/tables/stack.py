@@ -7,12 +7,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 from parzen._cli.tables.files import open_table, readable
 from parzen._cli.tables.formats import Kind
 from parzen._cli.tables.source import Options, check_cells, quote
-from parzen._cli.tables.table import NO_ROWS, Column, Table
+from parzen._cli.tables.table import NO_ROWS, Column, Table, joined
 
 
 def split_files(file: str, arguments: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -27,12 +25,12 @@ def split_files(file: str, arguments: Sequence[str]) -> tuple[tuple[str, ...], t
 
 
 @contextmanager
-def open_stack(files: Sequence[str], options: Options) -> Iterator["Stack"]:
+def open_stack(files: Sequence[str], options: Options, wanted: Sequence[str] = ()) -> Iterator["Stack"]:
     with ExitStack() as opened:
         stack = Stack(len(files) > 1)
         for file in files:
             with stack.naming(file):
-                stack.tables[file] = opened.enter_context(open_table(file, options))
+                stack.tables[file] = opened.enter_context(open_table(file, options, wanted))
         yield stack
 
 
@@ -80,26 +78,16 @@ class Stack:
     def read(self, names: Sequence[str], labels: Collection[str] = ()) -> list[Column]:
         """Read the named columns in full; those also in `labels` stay text."""
         check_cells(self.rows * len(names))
-        parts = list(self.batches(names, labels, whole=True))
-        return [
-            replace(
-                same[-1],
-                values=pl.concat([part.values for part in same]),
-                note="; ".join(dict.fromkeys(part.note for part in same if part.note)),
-            )
-            for same in zip(*parts, strict=True)
-        ]
+        return joined(self.batches(names, labels))
 
-    def batches(
-        self, names: Sequence[str], labels: Collection[str] = (), whole: bool = False
-    ) -> Iterator[list[Column]]:
-        """The same a batch at a time, or a ``whole`` file at a time."""
+    def batches(self, names: Sequence[str], labels: Collection[str] = ()) -> Iterator[list[Column]]:
+        """The same, a batch of rows at a time."""
         first: list[Column] = []
         for file, table in self.tables.items():
             with self.naming(file):
                 own = {name: table.find(name, by_position=False) for name in names}
                 wanted = [own[name] for name in names], [own[name] for name in labels]
-                for batch in table.batches(*wanted, whole):
+                for batch in table.batches(*wanted):
                     first = first or [replace(column, values=column.values.clear()) for column in batch]
                     yield [_like(column, model) for column, model in zip(batch, first, strict=True)]
         if not first:

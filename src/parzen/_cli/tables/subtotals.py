@@ -1,4 +1,4 @@
-"""Tell the subtotals inside a table from observations that only have such a word in their label."""
+"""Tell subtotals from observations that only have such a word in their label, or that add up by chance."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from parzen._cli.tables.layout import SUM_LABEL, SUM_WORD
-from parzen._cli.tables.source import quote
+from parzen._cli.tables.source import HEAD_ROWS, quote
 
 _NESTED = 30  # The most blocks that one subtotal is tried as the sum of.
 _ROUNDING = 1e-3
@@ -38,6 +38,64 @@ def are_subtotals(rows: pl.DataFrame, columns: Iterable[pl.Series], first_row: i
         f"row {first_row + position} is labelled {quote.repr(label)}, and may or may not be a subtotal; "
         "give --subtotals drop to leave out rows so labelled, or --subtotals keep to count them as data"
     )
+
+
+def starts_with_subtotals(head: pl.Series, name: str, first_row: int, choice: str | None) -> bool:
+    """Whether a column's first cells are blocks, each with its sum. Without a label, only the user can drop those."""
+    positions, is_whole = _chain_of_sums(values := head.to_numpy())
+    # Small whole numbers add up by chance, and a design such as 1, 2, 3, 1, 2, 3 always does.
+    digits = sum(len(f"{abs(value):.6g}".replace(".", "").lstrip("0")) for value in set(values[positions]))
+    if not is_whole or len(positions) < 2 or digits < (3 if choice else 5):
+        return False
+    if choice is None:
+        rows = ", ".join(str(first_row + position) for position in positions[:3]) + ", ..." * (len(positions) > 3)
+        raise ValueError(
+            f"rows {rows}, column {quote.repr(name)}: each is the sum of a block of cells next to it, and may be a "
+            "subtotal; give --subtotals drop to leave out such rows, or --subtotals keep to count them as data"
+        )
+    return True
+
+
+def unlabelled_rows(values: pl.Series, name: str, first_row: int) -> pl.Series:
+    """Return the positions of all the subtotals of a column that starts with some."""
+    positions, is_whole = _chain_of_sums(values.to_numpy())
+    if not is_whole:
+        raise ValueError(
+            f"column {quote.repr(name)} has no subtotal that fits after row {first_row + max(positions, default=0)}; "
+            "label such rows Subtotal, or remove them"
+        )
+    return pl.Series(positions, dtype=pl.get_index_type())
+
+
+def _chain_of_sums(values: np.ndarray) -> tuple[list[int], bool]:
+    """The cells that split a column into blocks which they sum, from below or above; and whether they cover it."""
+    (filled,) = np.nonzero(np.isfinite(values) & (values != 0))
+    chains = []
+    for order in (filled, filled[::-1]):
+        found, is_whole = _sums_below_blocks(values[order])
+        chains.append((sorted(order[found].tolist()), is_whole))
+    return max(chains, key=lambda chain: chain[1])
+
+
+def _sums_below_blocks(values: np.ndarray) -> tuple[list[int], bool]:
+    found: list[int] = []
+    sums: list[float] = []
+    start = longest = singles = 0
+    while len(ahead := values[start : start + HEAD_ROWS]):
+        (ends,) = np.nonzero(np.abs(ahead.cumsum() - 2 * ahead) < _ROUNDING * np.abs(ahead))
+        wider = np.cumsum([*sums[: -_NESTED - 1 : -1], sum(sums[:-_NESTED]) if len(ahead) == 1 else 0])[1:]
+        if (np.abs(wider - ahead[0]) < _ROUNDING * abs(ahead[0])).any():  # A total of subtotals.
+            end = 0
+        elif ends.size and (singles < 3 or ends[-1] > 1):
+            end = int(ends[(ends > 1).argmax()])  # Two equal cells are a block only if there is no longer one.
+            singles = singles + 1 if end == 1 else 0
+            sums.append(ahead[end])
+        else:
+            break
+        found.append(start + end)
+        start, longest = start + end + 1, max(longest, end)
+    is_mostly_sums = 2 * len(found) >= start
+    return found, not is_mostly_sums and len(values) - start <= min(2 * longest, start // 2)
 
 
 class RunningTotal:

@@ -4,19 +4,36 @@ import difflib
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import polars as pl
 
-from parzen._cli.tables.formats import Format, Kind, best_fits, require_agreement, tidy
+from parzen._cli.tables.formats import Format, Kind, best_fits, parse_text, require_agreement, tidy
 from parzen._cli.tables.numbers import looks_grouped, number_formats
-from parzen._cli.tables.source import BATCH_CELLS, HEAD_ROWS, OVERFLOW, Options, Source, check_cells, key, quote
-from parzen._cli.tables.subtotals import RunningTotal, are_subtotals, labelled_rows
-from parzen._cli.tables.times import time_formats
+from parzen._cli.tables.source import (
+    BATCH_CELLS,
+    HEAD_ROWS,
+    OVERFLOW,
+    ROW_NAMES,
+    Options,
+    Source,
+    check_cells,
+    key,
+    quote,
+)
+from parzen._cli.tables.subtotals import (
+    RunningTotal,
+    are_subtotals,
+    labelled_rows,
+    starts_with_subtotals,
+    unlabelled_rows,
+)
+from parzen._cli.tables.times import serial_formats, time_formats
 
 NO_ROWS = "the table has no data rows"
+_NO_FIRST = "no first cell"
 _LABELS = Format("label")
 _NOT_UTF8 = "the file is not UTF-8, so name its encoding, such as --encoding cp1252 for Western Windows"
 
@@ -25,7 +42,7 @@ _NOT_UTF8 = "the file is not UTF-8, so name its encoding, such as --encoding cp1
 class Column:
     """A converted column, with null for each missing cell.
 
-    Numbers are Float64, dates Datetime, labels String, and durations and times since midnight Duration.
+    Numbers are Float64, dates Datetime, labels Categorical, and durations and times since midnight Duration.
     """
 
     name: str
@@ -43,6 +60,18 @@ def complete_rows(columns: Sequence[Column]) -> tuple[list[Column], int]:
     kept = pl.DataFrame({key(i): column.values for i, column in enumerate(columns)}).drop_nulls()
     complete = [replace(column, values=values) for column, values in zip(columns, kept, strict=True)]
     return complete, len(columns[0].values) - kept.height
+
+
+def joined(batches: Iterable[list[Column]]) -> list[Column]:
+    """Each column of the batches, whole."""
+    return [
+        replace(
+            same[-1],
+            values=pl.concat([part.values for part in same]),
+            note="; ".join(dict.fromkeys(part.note for part in same if part.note)),
+        )
+        for same in zip(*batches, strict=True)
+    ]
 
 
 class Table:
@@ -87,13 +116,14 @@ class Table:
         rivals = self._sample(name)[1]
         if len(rivals) == 1:
             return rivals[0]
+        if rivals[0].option.startswith("--decimal"):
+            text = self._source.scan({}).select(self._keys[name])
+            if text.filter(pl.first().str.contains("[.,．，]")).head(1).collect().is_empty():
+                return rivals[0]
         cells = self._text(self._source.scan({}), name)
         rivals = best_fits(rivals, cells) or rivals[:1]
-        if len(rivals) > 1 and rivals[0].kind == "number":
-            if cells.filter(pl.col("text").str.contains("[.,]")).head(1).collect().is_empty():
-                return rivals[0]
-            if mark := self._decimal_elsewhere(cells):
-                return replace(rivals[".,".index(mark)], note=f"{mark!r} as the decimal mark (--decimal changes this)")
+        if len(rivals) > 1 and rivals[0].kind == "number" and (mark := self._decimal_elsewhere(cells)):
+            return replace(rivals[".,".index(mark)], note=f"{mark!r} as the decimal mark (--decimal changes this)")
         if rivals[0].kind != "time":  # 12:30 is a time of day unless a cell shows otherwise.
             require_agreement(rivals, cells, name)
         return rivals[0]
@@ -101,19 +131,18 @@ class Table:
     def read(self, names: Sequence[str], labels: Collection[str] = ()) -> list[Column]:
         """Read the named columns in full; those also in `labels` stay text, whatever they hold."""
         check_cells(self.rows * len(names))
-        if not (batches := list(self.batches(names, labels, whole=True))):
+        if not (batches := list(self.batches(names, labels))):
             raise ValueError(NO_ROWS)
-        return batches[0]
+        return joined(batches)
 
-    def batches(
-        self, names: Sequence[str], labels: Collection[str] = (), whole: bool = False
-    ) -> Iterator[list[Column]]:
-        """Read the named columns a batch of rows at a time, or as one ``whole`` batch."""
+    def batches(self, names: Sequence[str], labels: Collection[str] = ()) -> Iterator[list[Column]]:
+        """Read the named columns a batch of rows at a time."""
         unique, start = list(dict.fromkeys(names)), 0
         settle, totals = cache(self.settle), {name: RunningTotal() for name in unique}
-        for frame in self._frames(unique, labels, None if whole else max(BATCH_CELLS // len(unique), 1024)):
+        all_subtotals = self._subtotals([name for name in unique if name not in labels])
+        for frame in self._frames(unique, labels, max(BATCH_CELLS // len(unique), 1024)):
             columns, stop = {}, start + frame.height
-            if len(subtotals := _within(self.subtotals, start, stop)):
+            if len(subtotals := _within(all_subtotals, start, stop)):
                 frame = frame.select(pl.when(~pl.row_index().is_in(subtotals.implode())).then(pl.all()).name.keep())
             for name in unique:
                 cells = frame[self._keys[name]]
@@ -124,9 +153,9 @@ class Table:
                     totals[name].add(values)
                 columns[name] = Column(name, form.kind, values, form.unit, form.note)
             has_gaps = all(column.values.has_nulls() for column in columns.values())
-            if len(
-                left_out := pl.concat([subtotals, _within(self._blank_rows, start, stop)]) if has_gaps else subtotals
-            ):
+            may_be_blank = has_gaps and (_NO_FIRST not in frame or frame[_NO_FIRST].any())
+            blanks = _within(self._blank_rows, start, stop) if may_be_blank else subtotals.clear()
+            if len(left_out := pl.concat([subtotals, blanks])):
                 keep = pl.repeat(True, frame.height, eager=True).scatter(left_out, False)
                 columns = {name: replace(c, values=c.values.filter(keep)) for name, c in columns.items()}
             if len(columns[names[0]].values):
@@ -135,26 +164,31 @@ class Table:
         for name, total in totals.items():
             total.refuse(name, self._source.first_row + start - 1)
 
-    @cached_property
-    def subtotals(self) -> pl.Series:
-        """The positions of the data rows that are subtotals, and so no observations."""
-        source, choice, none = self._source, self._options.subtotals, pl.Series(dtype=pl.get_index_type())
-        keys = list(self._keys.values()) if choice == "drop" and source.is_sheet else source.sum_labels
-        if choice == "keep" or not keys or (rows := labelled_rows(source.scan({}), keys)).is_empty():
-            return none
-        columns = (
-            source.scan({}).select(form.parse(tidy(pl.col(self._keys[name]), self._options.missing))).collect()[:, 0]
-            for name in self.names
-            for form in self._sample(name)[1]
-            if form.kind == "number"
-        )
-        if choice is None and not are_subtotals(rows, columns, source.first_row):
-            return none
-        self.notes.append(
-            f"left out as subtotals: {rows.height:,} row{'s' * (rows.height > 1)}, from row "
-            f"{source.first_row + rows['position'][0]}, {quote.repr(rows['label'][0])} (--subtotals changes this)"
-        )
-        return rows["position"]
+    def _subtotals(self, names: Sequence[str]) -> pl.Series:
+        """The positions of the data rows that are subtotals. Those without a label are looked for in these columns."""
+        source, choice = self._source, self._options.subtotals
+        found, what = pl.Series(dtype=pl.get_index_type()), "with no label"
+        if choice == "keep" or not source.is_sheet:
+            return found
+        keys = list(self._keys.values()) if choice == "drop" else source.sum_labels
+        if keys and not (rows := labelled_rows(source.scan({}), keys)).is_empty():
+            columns = (self._values(source.scan({}), name, form) for name, form in self._number_formats(self.names))
+            if choice == "drop" or are_subtotals(rows, columns, source.first_row):
+                found, what = rows["position"], quote.repr(rows["label"][0])
+        for name, form in self._number_formats(names) if found.is_empty() else ():
+            if starts_with_subtotals(self._values(source.head.lazy(), name, form), name, source.first_row, choice):
+                found = unlabelled_rows(self._values(source.scan({}), name, form), name, source.first_row)
+                break
+        if len(found):
+            note = f"{len(found):,} row{'s' * (len(found) > 1)}, from row {source.first_row + found[0]}, {what}"
+            self.notes = list(dict.fromkeys([*self.notes, f"left out as subtotals: {note} (--subtotals changes this)"]))
+        return found
+
+    def _number_formats(self, names: Sequence[str]) -> Iterator[tuple[str, Format]]:
+        return ((name, form) for name in names for form in self._sample(name)[1] if form.kind == "number")
+
+    def _values(self, frame: pl.LazyFrame, name: str, form: Format) -> pl.Series:
+        return parse_text(form, frame.select(self._keys[name]).collect().to_series(), self._options.missing)[0]
 
     def convert(self, name: str, form: Format, cells: pl.Series, first_row: int) -> pl.Series:
         """Convert a run of a column's cells, the whole or a batch, and raise at the first that does not fit."""
@@ -163,13 +197,15 @@ class Table:
         if cells.dtype.is_nested() or cells.dtype == pl.Binary:
             raise ValueError(f"column {quote.repr(name)} holds {cells.dtype}; name one with a single value per row")
         if form.kind == "label":
-            text = cell.cast(pl.String).str.strip_chars().str.normalize("NFC")
-            values = frame.select(pl.when(~text.is_in(["", *missing])).then(text)).to_series()
-            unfit = values.str.contains("\ufffd", literal=True) & self._source.is_sheet
+            distinct = cells.unique().drop_nulls()  # Labels repeat, so each is tidied once.
+            text = distinct.cast(pl.String).str.strip_chars().str.normalize("NFC")
+            text = text.set(text.is_in(["", *missing]), None)
+            is_tidy = cells.dtype == pl.Categorical and text.equals(distinct.cast(pl.String))
+            values = cells if is_tidy else cells.replace_strict(distinct, text.cast(pl.Categorical), default=None)
+            spoilt = distinct.filter(text.str.contains("\ufffd", literal=True) & self._source.is_sheet)
+            unfit = cells.is_in(spoilt.implode()) if len(spoilt) else pl.Series([False])
         elif cells.dtype == pl.String:
-            text_frame = frame.select(tidy(cell, missing))
-            values = text_frame.lazy().select(form.parse(cell)).collect().to_series()
-            unfit = values.is_null() & text_frame.to_series().is_not_null()
+            values, unfit = parse_text(form, cells, missing)
         else:
             values, unfit = frame.select(form.parse(cell)).to_series(), pl.Series([False])
         if form.kind == "number":
@@ -188,16 +224,16 @@ class Table:
         """Return a column's first cells that are not missing, and the formats that fit them best."""
         if name not in self._samples:
             head = self._source.head[self._keys[name]]
-            if head.dtype != pl.String:
+            if head.dtype != pl.String or name == ROW_NAMES:
                 return head, [_stored_format(head.dtype)]
             cells = self._text(self._source.head.lazy(), name).collect()
             if cells.is_empty():
                 cells = self._text(self._source.scan({}), name).head(HEAD_ROWS).collect()
             sample, options = cells["text"].unique(maintain_order=True).head(200).to_list(), self._options
             candidates = time_formats(sample, options.date_format)
-            fits = best_fits(candidates, cells.lazy()) or best_fits(
-                number_formats(sample, options.decimal), cells.lazy()
-            )
+            if not (fits := best_fits(candidates, cells.lazy())):
+                fits = best_fits(number_formats(sample, options.decimal), cells.lazy())
+                fits = serial_formats(name, fits, cells["text"], options.date_format) or fits
             self._samples[name] = cells["text"], fits or [_LABELS]
         return self._samples[name]
 
@@ -208,8 +244,10 @@ class Table:
     def _plain_type(self, name: str) -> pl.DataType | None:
         """Return the type that polars can parse a column as, where it could only agree with the settled format."""
         sample, formats = self._sample(name)
-        if sample.dtype != pl.String or formats[0].kind != "number":
+        if formats[0].kind != "number":
             return None
+        if sample.dtype != pl.String:
+            return sample.dtype
         if not sample.cast(pl.Int64, strict=False).has_nulls():
             return pl.Int64()
         if sample.cast(pl.Float64, strict=False).has_nulls() or formats[0].option != "--decimal '.'":
@@ -232,9 +270,11 @@ class Table:
         head = self._source.head
         return {mark for mark, shape in patterns.items() if any(map(any, head.select(cells.str.contains(shape).any())))}
 
-    def _frames(self, names: Sequence[str], labels: Collection[str], size: int | None) -> Iterator[pl.DataFrame]:
-        """The cells in runs of about ``size`` rows, or all at once. Plain numbers are parsed as they are read."""
-        plain = {name: dtype for name in names if name not in labels and (dtype := self._plain_type(name))}
+    def _frames(self, names: Sequence[str], labels: Collection[str], size: int) -> Iterator[pl.DataFrame]:
+        """The cells in runs of about ``size`` rows. Plain numbers are parsed as they are read."""
+        plain = {
+            name: dtype for name in names if (dtype := pl.Categorical() if name in labels else self._plain_type(name))
+        }
         done = 0
         try:
             for frame in self._scanned(names, plain, 0, size):
@@ -244,12 +284,19 @@ class Table:
             yield from self._scanned(names, {}, done, size)
 
     def _scanned(
-        self, names: Sequence[str], types: Mapping[str, pl.DataType], start: int, size: int | None
+        self, names: Sequence[str], types: Mapping[str, pl.DataType], start: int, size: int
     ) -> Iterator[pl.DataFrame]:
         scan = self._source.scan({self._keys[name]: dtype for name, dtype in types.items()})
         overflow = [pl.col(OVERFLOW).str.strip_chars() != ""] * (OVERFLOW in scan.collect_schema())
-        scan = (scan.slice(start) if start else scan).select(*(self._keys[name] for name in names), *overflow)
-        for frame in [scan.collect(engine="streaming")] if size is None else scan.collect_batches(chunk_size=size):
+        # Where cells are missing, a look at the first column now spares a second pass in search of empty rows.
+        has_gaps = self._source.is_sheet and all(
+            len(self._sample(name)[0]) < self._source.head.height for name in names
+        )
+        no_first = [(pl.col(key(0)).cast(pl.String).str.strip_chars().fill_null("") == "").alias(_NO_FIRST)] * has_gaps
+        scan = (scan.slice(start) if start else scan).select(
+            *(self._keys[name] for name in names), *overflow, *no_first
+        )
+        for frame in scan.collect_batches(chunk_size=size):
             if overflow and frame[OVERFLOW].any():
                 raise ValueError(
                     f"row {self._source.first_row + start + frame[OVERFLOW].arg_true()[0]} has more cells than the "
@@ -284,7 +331,7 @@ def fold(name: str) -> str:
 def _stored_format(dtype: pl.DataType) -> Format:
     """Return the format of a column that has a type already."""
     if dtype.is_numeric():
-        return Format("number", lambda cells: cells.cast(pl.Float64))
+        return Format("number", lambda cells: cells.cast(pl.Float64, strict=False))
     if dtype in (pl.Date, pl.Datetime):
         note = "dates moved to UTC" if getattr(dtype, "time_zone", None) else ""
         return Format("date", lambda cells: cells.dt.epoch("us").cast(pl.Datetime("us")), note=note)

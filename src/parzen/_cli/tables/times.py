@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from parzen._cli.tables.formats import Format
+from parzen._cli.tables.formats import Format, Parser
 
 _WITH_YEAR_LAST = ["%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-", "%d.%m.", "%d %B ", "%d-%B-", "%B %d, ", "%B %d "]
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%B %Y", "%y-%m-%d"]
@@ -14,6 +14,13 @@ _DATES += [start + year for start in _WITH_YEAR_LAST for year in ("%Y", "%y")]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%B": "[A-Za-z]{3,9}"}
 _ZONE = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
+
+_DATE_NAME = re.compile(
+    r"(?i)(?<![^\W_])(?<!to.)(?:date(?:time)?|timestamp|datum|fecha|dob)(?![^\W_])|(?-i:[a-z](?<!To)Date)\b|datum\b"
+)
+_SERIALS = (1000, 73_050)  # The years 1902 to 2099.
+_RECENT_SERIAL = 30_000  # 1982. Today's dates are below it where days count from 1960 or 1970, as in Stata or R.
+_SERIAL_OF_1970 = 25_569
 
 _SECONDS = r"(?P<seconds>[0-5]\d(?:\.\d+)?)"
 _DURATIONS = {
@@ -43,7 +50,9 @@ def time_formats(sample: Sequence[str], date_format: str | None) -> list[Format]
     elif date_format in _DATES:
         chosen = _dates(date_format)
     else:
-        chosen = [Format("date", partial(_parse_exactly, pattern=date_format))] if date_format else []
+        chosen = (
+            [Format("date", partial(_parse_exactly, pattern=date_format))] if date_format and "%" in date_format else []
+        )
     cells = pl.DataFrame({"text": sample}, schema={"text": pl.String})
     if any(cells.select(candidate.parse(pl.col("text")).count()).item() for candidate in chosen):
         return chosen
@@ -53,13 +62,41 @@ def time_formats(sample: Sequence[str], date_format: str | None) -> list[Format]
     ]
 
 
+def serial_formats(name: str, numbers: list[Format], text: pl.Series, date_format: str | None) -> list[Format]:
+    """Return the formats of a spreadsheet's day numbers, if the user or the column's name says that these are dates."""
+    is_told = date_format == "excel"
+    if not numbers or numbers[0].unit or not (is_told or (date_format is None and _DATE_NAME.search(name))):
+        return []
+    least, most = text.to_frame().select(least=(days := numbers[0].parse(pl.first())).min(), most=days.max()).row(0)
+    if least < _SERIALS[0] or not (least if is_told else _RECENT_SERIAL) <= most <= _SERIALS[1]:
+        return []
+    note = "numbers as Excel's dates (--date-format none keeps them as numbers)"
+
+    def as_dates(parse: Parser) -> Parser:
+        def dates(text: pl.Expr) -> pl.Expr:
+            seconds = pl.when(parse(text).is_between(61, 2958465)).then((parse(text) - _SERIAL_OF_1970) * 86400)
+            return (seconds.round().cast(pl.Int64) * 10**6).cast(pl.Datetime("us"))
+
+        return dates
+
+    return [Format("date", as_dates(f.parse), f.option, note, "", list(map(as_dates, f.shortcuts))) for f in numbers]
+
+
 def _dates(date: str) -> list[Format]:
     note = "" if date == "%Y-%m-%d" else f"dates as {date}"
     option = f"--date-format '{date}'"
-    return [
-        Format("date", partial(_parse_date, date=date, zoned=False), option, note),
-        Format("date", partial(_parse_date, date=date, zoned=True), option, f"{note or 'dates'}, moved to UTC"),
-    ]
+    clocks = [f"{date}{gap}{clock}" for clock in ("%H:%M:%S", *_CLOCKS) for gap in " T" if "%d" in date]
+
+    def dates(zoned: bool, note: str, patterns: list[str]) -> Format:
+        shortcuts = [partial(_parse_shaped, date=date, pattern=pattern) for pattern in patterns]
+        return Format("date", partial(_parse_date, date=date, zoned=zoned), option, note, shortcuts=shortcuts)
+
+    zoned = [f"{clock}%#z" for clock in clocks[2:6]]
+    return [dates(False, note, [date, *clocks]), dates(True, f"{note or 'dates'}, moved to UTC", zoned)]
+
+
+def _parse_shaped(text: pl.Expr, date: str, pattern: str) -> pl.Expr:
+    return pl.when(text.str.contains(_shape(date))).then(_parse_exactly(text, pattern))
 
 
 def _parse_date(text: pl.Expr, date: str, zoned: bool) -> pl.Expr:
@@ -74,7 +111,7 @@ def _parse_date(text: pl.Expr, date: str, zoned: bool) -> pl.Expr:
 
 
 def _parse_exactly(text: pl.Expr, pattern: str) -> pl.Expr:
-    return text.str.to_datetime(pattern, time_unit="us", strict=False).dt.replace_time_zone(None)
+    return text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).dt.replace_time_zone(None)
 
 
 def _parse_clock(text: pl.Expr) -> pl.Expr:

@@ -3,6 +3,8 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,20 +14,24 @@ import polars as pl
 from parzen._cli.tables.layout import TAIL_ROWS, TOP_ROWS, find_footer, find_layout, find_sum_labels, is_value
 from parzen._cli.tables.source import HEAD_ROWS, MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, Options, Source, key, quote
 
+_READINGS: tuple[fastexcel.DType, ...] = ("string", "float", "boolean")
 _SHEET_WIDTH = 16_384
 _ROW = re.compile(rb' r="[A-Z]+(\d+)"')
 _FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d+"[^>/]*>')  # Of a cell beyond column Z that is not merely formatted.
 
 
 def read_workbook(path: Path, options: Options) -> Source:
-    is_xml = "xl/workbook.xml" in _parts(path)
+    parts = _parts(path)
+    is_xml = "xl/workbook.xml" in parts
     try:
-        book = fastexcel.read_excel(path.read_bytes())
+        book = fastexcel.read_excel(content := path.read_bytes())
         if is_xml and options.sheet is None and len(book.sheet_names) > 1:  # Choosing loads them all.
             for name in book.sheet_names:
                 _sheet_xml(path, name)
         name = _choose_sheet(book, options.sheet)
-        cells = _cells(book, name, list(_error_cells(_sheet_xml(path, name))) if is_xml else [])
+        cells = _cells(
+            content, name, list(_error_cells(_sheet_xml(path, name))) if is_xml else [], "content.xml" in parts
+        )
     except fastexcel.FastExcelError as error:
         raise ValueError(f"the workbook is damaged or has a password: {str(error).splitlines()[0]}") from None
     layout = find_layout(cells.head(TOP_ROWS + (options.header_row or 0)).fill_null("").rows(), options)
@@ -77,16 +83,17 @@ def _has_values(book: fastexcel.ExcelReader, name: str) -> bool:
     return sheet.visible == "visible" and any(sum(map(is_value, column.drop_nulls())) > 1 for column in columns)
 
 
-def _cells(book: fastexcel.ExcelReader, name: str, errors: list[tuple[int, int, str]]) -> pl.DataFrame:
+def _cells(content: bytes, name: str, errors: list[tuple[int, int, str]], is_open_document: bool) -> pl.DataFrame:
     """Load a sheet as text. Calamine's own text rounds numbers and dates durations, so those are loaded apart."""
 
+    @cache
     def load(dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
-        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+        return fastexcel.read_excel(content).load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
-    sheet = load("string")
+    with ThreadPoolExecutor(3) as pool:
+        readings = list(pool.map(lambda dtype: load(dtype).to_polars(), _READINGS))
     columns: list[pl.Series] = []
-    readings = (sheet.to_polars(), load("float").to_polars(), load("boolean").to_polars())
-    for info, text, number, truth in zip(sheet.selected_columns, *readings, strict=True):
+    for info, text, number, truth in zip(load("string").selected_columns, *readings, strict=True):
         # Text cells that merely look like numbers keep their spelling, since their decimal mark is still open.
         # Unlike stored numbers, they have no reading as true or false.
         stored = (number.is_finite() & truth.is_not_null() & ~text.is_in(["true", "false"])).fill_null(False)
@@ -94,7 +101,9 @@ def _cells(book: fastexcel.ExcelReader, name: str, errors: list[tuple[int, int, 
         exact = number.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.\d{3}$", "${0}0")
         text = exact.zip_with(stored, text)
         dates = text.filter(text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:"))
-        if len(dates) and dates.str.contains("^(1899-12|1900-|1904-01)").all():  # Counted from the calendar's origin.
+        # Excel counts times and durations from its calendar's origin. OpenDocument's have no reading as text.
+        is_from_origin = len(dates) and dates.str.contains("^(1899-12|1900-|1904-01)").all()
+        if is_from_origin or (is_open_document and text.has_nulls()):
             text = _as_clock(load("duration").to_polars()[info.name]).fill_null(text)
         if found := {row: error for row, column, error in errors if column == info.absolute_index}:
             text = text.scatter(list(found), list(found.values()))

@@ -123,11 +123,18 @@ class Times:
             values = self._shifted(values, to_utc=False)
         elif self.time_zone and not raw.time_zone and not self.on_wall_clock:
             raise ValueError(f"{what} has no time zone and the data were in {self.time_zone}; give it one")
-        numbers = np.asarray((values - self._zero) / _one(self.unit))
-        if values.dtype == "M8[ns]":  # A difference in nanoseconds overflows at 292 years.
-            is_far = np.abs(values.view(np.int64) - self.origin * 86400e9) > 2.0**62
-            numbers[is_far] = (values[is_far].astype("M8[us]") - self._zero) / _one(self.unit)
-        return numbers
+        # Arithmetic on whole numbers of ticks is several times quicker than on NumPy's times.
+        values = values.astype(np.promote_types(values.dtype, self._zero.dtype), copy=False)
+        ticks, tick = values.view(np.int64), np.ones((), values.dtype.str.replace("M", "m"))
+        zero = self.origin * int(_one("D") // tick) if self.origin else 0
+        numbers = np.subtract(ticks, np.int64((zero + 2**63) % 2**64 - 2**63), out=np.empty(values.shape))
+        if values.size and not max(zero - 2**62, -(2**63)) < int(ticks.min()) <= int(ticks.max()) < zero + 2**62:
+            is_far = np.abs(ticks - float(zero)) > 2.0**62  # A difference in nanoseconds wraps round at 292 years.
+            numbers[is_far] = ticks[is_far] - float(zero)
+            numbers[np.isnat(values)] = np.nan
+        if tick > _one(self.unit):
+            return np.multiply(numbers, tick / _one(self.unit), out=numbers)
+        return np.divide(numbers, _one(self.unit) / tick, out=numbers)
 
     def precise(self, values: Floats) -> np.ndarray:
         """NumPy times, to a microsecond at least; in UTC unless read on the wall clock."""
