@@ -121,7 +121,6 @@ REFUSED = {
     "Hessian": (lambda: parzen.kde(wide(33), 1.0).derivative(np.zeros(33), 2), "32"),
     "derivative": (lambda: parzen.kde(LINE).derivative(0, 9), "0 to 8"),
     "draws": (lambda: parzen.compare(LINE, LINE, draws=10**6 + 1), "1,000,000"),
-    "bounded comparison": (lambda: parzen.compare(BOX[:30, :7], BOX[30:, :7], bounds=(0, 1), draws=19), "50,000"),
     "sketch columns": (lambda: parzen.Sketch().update(BOX[:, :4]), "1 to 3"),
     "sketch cells": (lambda: parzen.Sketch(cells=2**26 + 1), "67,108,864"),
     "sketch cells in two columns": (lambda: parzen.Sketch(cells=2**20 + 1).update(PLANE), "1,048,576"),

@@ -75,9 +75,9 @@ def test_gaussian_pilot(rng):
     np.testing.assert_allclose(table(limits)[:2], mean_and_error(terms), rtol=1e-6)
 
 
-@pytest.mark.parametrize("rows", [400, LARGE])
-def test_two_columns_match_direct_sums(rng, rows):
-    data, x = np.c_[rng.exponential(size=rows), rng.normal(size=rows)], rng.uniform(0, 1.5, (32, 2))
+@pytest.mark.parametrize(("rows", "points"), [(400, 32), (LARGE, 5), (LARGE, 100), (LARGE, 2048)])
+def test_two_columns_match_direct_sums(rng, rows, points):
+    data, x = np.c_[rng.exponential(size=rows), rng.normal(size=rows)], rng.uniform(0, 1.5, (points, 2))
     limits = parzen.kde(data, [0.2, 0.3], bounds={0: (0, None)}).confidence_interval(x)
     terms = [corrected_terms(a, data[:, 0], 0.2, low=0) * corrected_terms(b, data[:, 1], 0.3) for a, b in x[:5]]
     np.testing.assert_allclose(table(limits)[:2, :5], mean_and_error(np.array(terms)), rtol=3e-4)
@@ -261,3 +261,42 @@ def test_cluster_labels_may_include_dropped_rows(rng):
         assert f.confidence_interval(0, cluster=cluster).stderr == pytest.approx(expected)
     with pytest.raises(ValueError, match="each of the 200 that were given"):
         f.confidence_interval(0, cluster=labels[1:])
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "uniform", "laplace"])
+def test_many_bounded_columns_match_direct_sums(rng, monkeypatch, kernel, is_compiled):
+    monkeypatch.setattr("parzen._math.inference.evidence.loops_pay", lambda *_: is_compiled)
+    data, weights = rng.random((3000, 4)), rng.exponential(size=3000)
+    f = parzen.kde(data, 0.15, kernel=kernel, weights=weights, bounds=(0, 1), boundary="reflect")
+    terms = [np.prod([corrected_terms(x[j], data[:, j], 0.15, kernel, 0, 1) for j in range(4)], 0) for x in data[:4]]
+    found = table(f.confidence_interval(data[:60]))[:2, :4]
+    np.testing.assert_allclose(found, mean_and_error(np.array(terms), weights), rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "robust", "pilot": 1.7}])
+def test_compiled_sums_match_numpy_with_circles_categories_and_outliers(rng, monkeypatch, options):
+    data = {
+        "x": np.r_[rng.normal(size=999), 1e200],
+        "hour": rng.uniform(0, 24, 1000),
+        "g": rng.choice(["a", "b"], 1000),
+    }
+    f = parzen.kde(data, {"x": 0.3, "hour": 2.0, "g": 0.1}, period={"hour": 24})
+    x = {name: values[-100:].copy() for name, values in data.items()}
+    x["x"][0] = -1e300
+    compiled = table(f.confidence_interval(x, **options))
+    monkeypatch.setattr("parzen._math.inference.evidence.loops_pay", lambda *_: False)
+    np.testing.assert_allclose(compiled, table(f.confidence_interval(x, **options)), rtol=1e-8, atol=1e-14)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("shape", ["cauchy", "clusters", "ties"])
+def test_condensing_moves_limits_by_under_a_thousandth_of_their_width(rng, kernel, shape):
+    z = rng.normal(size=100_000)
+    data = {"cauchy": z / z[::-1], "clusters": z + 1e5 * rng.integers(4, size=len(z)), "ties": z.round(1)}[shape]
+    weights, x = rng.exponential(size=len(z)), np.r_[data[:200], data.max()] + 0.013
+    quick, exact = (
+        table(parzen.kde(data, 0.05, kernel=kernel, weights=weights, rtol=rtol).confidence_interval(x))
+        for rtol in (1e-6, 0)
+    )
+    assert (np.abs(quick - exact) <= 1e-3 * (exact[3] - exact[2])).all()

@@ -113,3 +113,15 @@ def test_options_that_estimates_would_ignore_are_refused(rng, option):
         parzen.compare(parzen.kde(a), b, **option)
     mixed = parzen.compare(parzen.kde(a, **option), b, draws=99, **option)
     assert mixed.pvalue == parzen.compare(a, b, draws=99, **option).pvalue
+
+
+def test_many_bounded_columns(rng):
+    a, b = rng.random((2, 400, 10))
+    assert parzen.compare(a, b, bounds=(0, 1), bandwidth=0.2, draws=99).pvalue > 0.05
+    assert parzen.compare(a, b**1.5, bounds=(0, 1), bandwidth=0.2, draws=99).pvalue == 0.01
+
+
+def test_a_long_gap_between_clusters_changes_nothing(rng):
+    a, b = rng.normal(size=(2, 300)).round(2) * [[1], [1.2]]
+    near, far = (parzen.compare(np.r_[a, a + gap], np.r_[b, b + gap], 0, bandwidth=0.25) for gap in (2**8, 2**36))
+    assert far.statistic == pytest.approx(near.statistic, rel=0.1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, signal, stats
+from scipy import ndimage, optimize, signal, stats
 from support import LARGE, columns_of, exact_pdf, records
 
 import parzen
@@ -268,3 +268,28 @@ def test_adaptive_modes_with_rows_are_significant():
     z = np.random.default_rng(0).normal(size=1000)
     modes = parzen.kde(np.r_[z, z[:100] + 8], adaptive=True).modes()
     assert modes.x[modes.significant] == pytest.approx([0, 8], abs=0.5)
+
+
+@pytest.mark.parametrize("q", [2, 5])
+def test_gradient_and_hessian_keep_the_tolerance_in_tails_and_at_a_lone_row(rng, q):
+    data, weights = np.r_[rng.standard_t(4, (LARGE, q)), [[-25] * q]], rng.exponential(size=LARGE + 1)
+    x = np.r_[data[-1:], 3 * rng.normal(size=(60, q)), [[np.inf] * q, [np.nan] * q]]
+    f, u = parzen.kde(data, 0.8, weights=weights), (data - x[:12, None]) / 0.8
+    bells = stats.norm.pdf(u).prod(axis=2) * weights / weights.sum() / 0.8**q
+    for found, terms in [
+        (f.derivative(x)[:, 1], bells * u[..., 1] / 0.8),
+        (f.derivative(x, 2)[:, 0, 1], bells * u[..., 0] * u[..., 1] / 0.64),
+        (f.derivative(x, 2)[:, 1, 1], bells * (u[..., 1] ** 2 - 1) / 0.64),
+    ]:
+        assert (np.abs(found[:12] - terms.sum(axis=1)) <= 1e-6 * np.abs(terms).sum(axis=1) + 1e-270).all()
+        np.testing.assert_array_equal(found[-2:], [0, np.nan])
+
+
+@pytest.mark.parametrize("rows", [500, 100_000])
+def test_modes_in_two_columns_are_those_of_a_fine_grid(rng, rows):
+    f = parzen.kde(rng.normal(size=(rows, 2)) + 3 * rng.integers(2, size=(rows, 1)), 0.2)
+    modes, grid = f.modes(), f.grid(1000).density
+    heights = np.sort(grid[(ndimage.maximum_filter(grid, 3) == grid) & (grid > 1e-5 * grid.max())])[::-1]
+    assert 0.85 * len(heights) <= len(modes) <= len(heights)
+    assert modes.density[:2] == pytest.approx(heights[:2], rel=1e-3)
+    assert np.abs(f.derivative(modes.x) * 0.2 / modes.density[:, None]).max() < 1e-3

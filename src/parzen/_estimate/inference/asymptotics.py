@@ -20,6 +20,7 @@ from parzen._math.density.mixture import Component, Mixture
 from parzen._math.edges import with_edges
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.inference.derivatives import Derivatives
+from parzen._math.inference.relief import Relief
 from parzen._math.kernels.continuous import Kernel, kernel_named
 from parzen._math.sample import Floats
 
@@ -43,6 +44,7 @@ def error(f: KDE, x: Any) -> AsymptoticError:
     )
     spread, pilot = _variance_per_density(kernels, root, f.effective_size), _pilot(f, x is None)
     if x is None:
+        pilot = Relief(pilot, []).coarse().mixture
         if f.dimension == 1:
             points, chances = quadrature(pilot)
         else:
@@ -96,15 +98,10 @@ def _pilot(f: KDE, is_integrated: bool) -> Mixture:
 
 def _bias(pilot: Mixture, points: Floats, root: Floats) -> Floats:
     """Half the trace of the kernel's covariance times the Hessian."""
-    deviations, derivatives, unit = (
-        np.hypot.reduce(root, axis=1),
-        Derivatives(pilot, points),
-        np.eye(len(root), dtype=int),
-    )
-    correlation, bias = (root / deviations[:, None]) @ (root / deviations[:, None]).T, np.zeros(points.shape[1])
-    for i, j in np.argwhere(correlation):
-        bias += correlation[i, j] / 2 * derivatives.partial(unit[i] + unit[j], units=deviations)
-    return bias
+    deviations, unit = np.hypot.reduce(root, axis=1), np.eye(len(root), dtype=int)
+    correlation = (root / deviations[:, None]) @ (root / deviations[:, None]).T
+    i, j = correlation.nonzero()
+    return correlation[i, j] / 2 @ Derivatives(pilot, points).partials((unit[i] + unit[j]).tolist(), units=deviations)
 
 
 def asymptotic_error(

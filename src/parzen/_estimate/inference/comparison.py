@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from parzen._estimate.estimate import KDE
-from parzen._estimate.fit import assemble, check_settings
+from parzen._estimate.fit import check_settings
 from parzen._estimate.inference.arguments import probability
 from parzen._estimate.inference.results import Comparison
-from parzen._estimate.inference.survey import Survey
+from parzen._estimate.inference.survey import Survey, smoothers_of
 from parzen._estimate.reading.codecs import Labels, Times
 from parzen._estimate.reading.inputs import read_table, take_sample
 from parzen._estimate.reading.layout import Column, Layout, shaped
 from parzen._estimate.reading.options import read_columns
 from parzen._estimate.reading.smoothing import Smoothing, settle
-from parzen._math.density.mixture import AnyKernel
+from parzen._math.density.mixture import AnyKernel, Component, Mixture
 from parzen._math.domain import Domain
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.inference import process
+from parzen._math.inference.evidence import Evidence
 from parzen._math.inference.limits import count_limits
 from parzen._math.inference.two_sample import equal_density_test
 from parzen._math.kernels.categories import CategoryKernel
@@ -31,6 +32,7 @@ from parzen._math.sample import Floats, Sample
 MAX_DRAWS = 1_000_000
 _NODES = {1: 512, 2: 64}
 _ROWS_SHOWN = 256
+_RTOL = 1e-6
 
 Side = tuple[Sample, Layout, tuple[AnyKernel, ...]]
 
@@ -115,12 +117,14 @@ def compare(
     if is_given["kernel"] and isinstance(a, KDE) and ours != theirs:  # Both samples take a's.
         raise ValueError("a is an estimate, which has its own kernel; give that to parzen.kde, or compare the data")
     pooled = _pooled(first, second)
-    smoothing = replace(_smoothing(pooled, layout, kernels, bandwidth), warnings=())
-    surveys = [Survey.of(assemble(s, layout, smoothing, "given", False, 1e-6, 0), 2) for s in (first, second)]
-    smoothers = surveys[0].evidence.smoothers
+    smoothing = _smoothing(pooled, layout, kernels, bandwidth)
     if smoothing.root is not None:
         raise ValueError("compare takes one bandwidth for each column, not a full matrix")
-    statistic, pvalue = equal_density_test(first, second, smoothers, int(draws), rng)
+    domains = tuple(column.domain for column in layout.columns)
+    bare = Mixture((Component(pooled),), smoothing.kernels, smoothing.scales, domains, _RTOL)
+    smoothers = smoothers_of(bare, 2)
+    surveys = [Survey(Evidence.of(sample, smoothers, _RTOL).condensed(), layout, bare) for sample in (first, second)]
+    statistic, pvalue = equal_density_test(pooled.columns, first, second, smoothers, int(draws), rng)
 
     if x is not None:
         points, shape = layout.encode(x)
@@ -211,7 +215,8 @@ def _pooled(first: Sample, second: Sample) -> Sample:
     """Both samples as one, each weighing as much as its effective size."""
     parts, columns = (first, second), np.hstack([first.columns, second.columns])
     if first.weights is None and second.weights is None:
-        return Sample.of(columns, workers=first.workers)
+        low, high = np.minimum(first.low, second.low), np.maximum(first.high, second.high)
+        return Sample(columns, low, high, workers=first.workers)
     weights = [np.ones(s.rows) if s.weights is None else s.weights * (s.effective_size / s.total) for s in parts]
     is_counts = all(s.weights is None or s.is_counts for s in parts)
     return Sample.of(columns, np.concatenate(weights), is_counts, first.workers)

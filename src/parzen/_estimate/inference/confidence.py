@@ -31,7 +31,7 @@ def confidence(
     level = probability(level, "level")
     _check(f, method, cluster, pilot)
     points, shape = f._layout.encode(x)
-    survey = Survey.of(f, _DEGREES[method], float(pilot))
+    survey = Survey.of(f, _DEGREES[method], float(pilot), keeps_rows=cluster is not None)
     evidence, (is_live, live) = survey.evidence, survey.locate(points)
     clusters = None if cluster is None else Clusters(evidence, cluster_numbers(cluster, f._sample.rows, f._is_kept))
     critical = normal_critical(level)

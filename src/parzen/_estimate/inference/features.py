@@ -16,7 +16,8 @@ from parzen._estimate.reading.layout import shaped
 from parzen._estimate.reading.options import per_column
 from parzen._math.inference import process, regions, shapes
 from parzen._math.inference.derivatives import Derivatives
-from parzen._math.inference.relief import Peaks, Relief
+from parzen._math.inference.peaks import Peaks, find_peaks
+from parzen._math.inference.relief import Relief
 from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.sample import Floats
 
@@ -47,7 +48,7 @@ def modes(f: KDE, level: float, rng: np.random.Generator) -> Modes:
         )
     _check_columns(f, "modes", "take a marginal")
     relief = _relief(f)
-    peaks = relief.peaks()
+    peaks = find_peaks(relief)
     if f.adaptive and f.dimension == 1:
         peaks = _without_empty_bumps(relief, peaks, _LEAST_BUMP / f.effective_size)
     pvalues = _peak_pvalues(f, peaks, level, rng)
@@ -90,7 +91,7 @@ def _peak_pvalues(f: KDE, peaks: Peaks, level: float, rng: np.random.Generator) 
     is_dense = np.exp(peaks.heights[is_usable]) >= 5 * roughness * per_count[is_usable]
     nodes = process.thinned(evidence, np.hstack([nodes[:, is_dense], live[:, :count]]))
     noise, draws = process.sampling_noise(evidence, nodes), process.draw_count(level, len(nodes))
-    pvalues[is_tested] = process.range_pvalues(noise, nodes.shape[1], rises[is_tested], draws, rng)
+    pvalues[is_tested] = process.range_pvalues(noise, nodes.shape[1], rises[is_tested], level, draws, rng)
     pvalues[is_tested & (rises <= 0)] = 1
     return pvalues
 
@@ -120,11 +121,10 @@ def derivative(f: KDE, x: Any, order: Any) -> Any:
         wanted = [[chosen.count(j) for j in range(q)] for chosen in axes]
     else:
         wanted = [[0 if each is None else each for each in per_column(order, f.names, "order")]]
-    for orders in wanted:
+    for orders in wanted if not is_whole or order < 0 else wanted[:: 1 + q * (order == 2)]:  # The diagonal is hardest.
         _check_orders(f, orders, order)
     points, shape = f._layout.encode(x)
-    derivatives = Derivatives(f._mixture, points)
-    values = np.stack([derivatives.partial(orders, logged_columns(f)) for orders in wanted], axis=-1)
+    values = np.ascontiguousarray(Derivatives(f._mixture, points).partials(wanted, logged_columns(f)).T)
     return shaped(values, shape + (q,) * (order if is_whole and q > 1 else 0))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from parzen._math.sample import Floats
 if TYPE_CHECKING:
     from parzen._estimate.estimate import KDE
 
+_CONDENSED: WeakKeyDictionary[KDE, dict[tuple[int, float], Evidence]] = WeakKeyDictionary()
+"""Each estimate's latest condensed evidence, so that asking again takes no pass over the data."""
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -27,10 +31,14 @@ class Survey:
     mixture: Mixture
 
     @classmethod
-    def of(cls, f: KDE, degree: int, pilot: float = 1.0) -> Survey:
+    def of(cls, f: KDE, degree: int, pilot: float = 1.0, keeps_rows: bool = False) -> Survey:
+        if not keeps_rows and (known := _CONDENSED.get(f, {}).get((degree, pilot))):
+            return cls(known, f._layout, f._mixture)
         evidence, mixture = _evidence(f, degree, pilot), f._mixture
         if mixture.root is not None:
             evidence = evidence.moved(mixture.whitened, [replace(s, scale=1.0) for s in evidence.smoothers])
+        if not keeps_rows and (few := evidence.condensed()) is not evidence:
+            evidence, _CONDENSED[f] = few, {(degree, pilot): few}
         return cls(evidence, f._layout, mixture)
 
     def locate(self, points: Floats) -> tuple[np.ndarray, Floats]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,12 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from parzen._math.compiler import SMALL_ROWS
 from parzen._math.engine import KernelSum
+from parzen._math.inference import binning
+from parzen._math.inference.binning import loops_pay
 from parzen._math.inference.plane import Plane
 from parzen._math.inference.smoothers import Smoother
 from parzen._math.sample import Floats, Sample
 
-MAX_TERMS = 50_000
+_BLOCK = 1 << 16
+_CELLS_PER_BANDWIDTH = 16, 128  # For a smooth kernel, and for one with corners.
 
 
 class Reading(NamedTuple):
@@ -69,9 +72,7 @@ class Evidence:
         no use for the centring.
         """
         sample, squared, opposed = self.sample, self.squared, self.opposed
-        wanted = dict.fromkeys((part, power) for part in (sample, squared, opposed) if part for power in (1, 2))
-        plane = Plane.around(squared, self.smoothers, points, self.rtol)
-        sums = plane.sums(list(wanted)) if plane else {key: self._sums(*key, points) for key in wanted}
+        sums = self._sums(points)
         estimate = (sums[sample, 1] - (sums[opposed, 1] if opposed else 0)) / self.total
         variance = sums[squared, 2]
         if is_centred:
@@ -85,44 +86,65 @@ class Evidence:
         step = height * weight * self.skew / self.total
         return Reading(estimate, np.maximum(variance, 0) / self.total**2, step, np.clip(edge, 0, 1))
 
-    def _sums(self, sample: Sample, power: int, points: Floats) -> Floats:
-        """``Σ w M^power`` at each point."""
-        is_near = np.array([s.is_near_bound(x) for s, x in zip(self.smoothers, points, strict=True)])
-        reach = np.array([smoother.reach for smoother in self.smoothers])
-        low, high = (sample.low - reach)[:, None], (sample.high + reach)[:, None]
-        sums, patterns = np.zeros(points.shape[1]), np.unique(is_near, axis=1) if is_near.any() else is_near[:, :1]
-        if len(self.smoothers) > 3:
-            self._check_terms(patterns, points)
-        for pattern in patterns.T:
-            rows = np.flatnonzero((pattern[:, None] == is_near).all(axis=0))
-            group = points[:, rows]
-            by_column = [s.terms(x, power, near) for s, x, near in zip(self.smoothers, group, pattern, strict=True)]
-            for terms in itertools.product(*by_column):
-                profiles, scales, coefficients, shifts = zip(*terms, strict=True)
-                moved = group + np.array(shifts)[:, None]
-                is_reached = ((moved >= low) & (moved <= high)).all(axis=0)
-                if is_reached.any():
-                    values = np.zeros(len(rows))
-                    values[is_reached] = self._engine(sample, scales).values(profiles, moved[:, is_reached])
-                    sums[rows] += math.prod(coefficients) * values
+    def _sums(self, points: Floats) -> dict[tuple[Sample, int], Floats]:
+        """``Σ w M^power`` at each point, for each sample and the powers 1 and 2."""
+        samples = self._samples
+        wanted = [(sample, power) for sample in samples for power in (1, 2)]
+        if len(self.smoothers) == 1:
+            return {key: self._line_sums(*key, points[0]) for key in wanted}
+        if plane := Plane.around(self.squared, self.smoothers, points, self.rtol):
+            return plane.sums(wanted)
+        return dict(zip(wanted, (row for sample in samples for row in self._direct_sums(sample, points)), strict=True))
+
+    def _line_sums(self, sample: Sample, power: int, x: Floats) -> Floats:
+        (smoother,), sums = self.smoothers, np.zeros(len(x))
+        low, high, is_near = sample.low[0] - smoother.reach, sample.high[0] + smoother.reach, smoother.is_near_bound(x)
+        for near in set(is_near.tolist()):
+            rows = np.flatnonzero(is_near == near)
+            for profile, scale, coefficient, shift in smoother.terms(x[rows], power, near):
+                moved, values = x[rows] + shift, np.zeros(len(rows))
+                if (is_reached := (moved >= low) & (moved <= high)).any():
+                    values[is_reached] = self._engine(sample, scale).values([profile], moved[None, is_reached])
+                    sums[rows] += coefficient * values
         return sums
 
-    def _check_terms(self, patterns: np.ndarray, points: Floats) -> None:
-        """Each bound that a point is near multiplies the sums that its variance takes."""
-        lengths = [
-            np.where(is_near, *(float(len(s.terms(x[:1], 2, near and is_near.any()))) for near in (True, False)))
-            for s, x, is_near in zip(self.smoothers, points, patterns, strict=True)
-        ]
-        if (count := float(np.exp(np.log(lengths).sum(axis=0).clip(max=600)).sum())) > MAX_TERMS:
-            raise ValueError(
-                f"confidence limits at these points need {count:.3g} sums, over the limit of {MAX_TERMS:,}, as so many "
-                "columns are bounded or periodic; use fewer columns, or bound only those whose data reach their bounds"
-            )
+    def _engine(self, sample: Sample, scale: float) -> KernelSum:
+        if (sample, scale) not in self._engines:
+            self._engines[sample, scale] = KernelSum(sample, np.array([scale]), self.rtol)
+        return self._engines[sample, scale]
 
-    def _engine(self, sample: Sample, scales: tuple[float, ...]) -> KernelSum:
-        if (sample, scales) not in self._engines:
-            self._engines[sample, scales] = KernelSum(sample, np.array(scales), self.rtol)
-        return self._engines[sample, scales]
+    def _direct_sums(self, sample: Sample, points: Floats) -> Floats:
+        if loops_pay(sample, points.shape[1]):
+            from parzen._math.inference.nearby import Nearby
+
+            return Nearby(sample, points.shape[1]).powers(self.smoothers, points)
+        weights, sums = np.ones(sample.rows) if sample.weights is None else sample.weights, np.empty(points[:2].shape)
+        for start in range(0, points.shape[1], step := max(_BLOCK // sample.rows, 1)):
+            terms = self.influence(points[:, start : start + step], sample.columns)
+            sums[:, start : start + step] = terms @ weights, terms**2 @ weights
+        return sums
+
+    def condensed(self) -> Evidence:
+        """Nearly the same from few rows, where one column has many and M has no jumps."""
+        smoother, density = self.smoothers[0], self.smoothers[0].kernel.density
+        if len(self.smoothers) > 1 or self.sample.rows <= SMALL_ROWS or self.rtol < 1e-6:
+            return self
+        if smoother.is_discrete:
+            few = {s: Sample.of(*binning.merged(s.columns, s.weights, [1.0])) for s in self._samples}
+        elif density.has_jumps:
+            return self
+        else:
+            width = smoother.deviation * min(smoother.pilot, 1) / _CELLS_PER_BANDWIDTH[bool(density.knots)]
+            few = {s: binning.condensed(s, width) for s in self._samples}
+        return self._with(few, self.smoothers)
+
+    @property
+    def _samples(self) -> list[Sample]:
+        return list(dict.fromkeys(part for part in (self.sample, self.squared, self.opposed) if part))
+
+    def _with(self, others: dict[Sample, Sample], smoothers: Sequence[Smoother]) -> Evidence:
+        opposed = others[self.opposed] if self.opposed else None
+        return Evidence(others[self.sample], others[self.squared], tuple(smoothers), self.rtol, opposed, self.skew)
 
     def influence(self, points: Floats, rows: Floats) -> Floats:
         """M for each point and each row, shaped (points, rows)."""
@@ -130,9 +152,7 @@ class Evidence:
 
     def moved(self, move: Callable[[Floats], Floats], smoothers: Sequence[Smoother]) -> Evidence:
         """The same rows in other coordinates."""
-        moved = {s: s.with_columns(move(s.columns)) for s in {self.sample, self.squared, self.opposed} if s}
-        opposed = moved[self.opposed] if self.opposed else None
-        return Evidence(moved[self.sample], moved[self.squared], tuple(smoothers), self.rtol, opposed, self.skew)
+        return self._with({s: s.with_columns(move(s.columns)) for s in self._samples}, smoothers)
 
     def select(self, kept: list[int]) -> Evidence:
         sample = self.sample.select(kept)

@@ -21,7 +21,7 @@ from parzen._math.sample import Floats, Sample
 _HALF = 3
 _NODES_PER_BANDWIDTH = 4
 _MAX_NODES = 1 << 22
-_FEWEST_POINTS = 32
+_FEWEST_POINTS = 2048
 _BLOCK = 1 << 16
 
 

@@ -6,10 +6,12 @@ The data enter through the sum of w² in each small cell, which is multiplied by
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from parzen._math.compiler import SMALL_ROWS
 from parzen._math.inference import binning
 from parzen._math.inference.evidence import Evidence
 from parzen._math.inference.limits import normal_critical
@@ -17,9 +19,13 @@ from parzen._math.sample import Floats
 
 _CELL = 0.5  # Widths of the data's cells and least spacing of the points, in bandwidths.
 _SPACING = 0.2, 1 / 3
+_APART = 2.5
 _MAX_PRODUCTS = 1 << 26  # For one draw.
 _MAX_MATRIX = 1 << 24
+_MAX_FACTORED = 1024
+_MAX_SOURCES = 1 << 19
 _BATCH = 1 << 20
+_RUN = 48
 
 Noise = Callable[[int, np.random.Generator], np.ndarray]
 """Makes a number of draws, shaped (points, draws)."""
@@ -35,20 +41,34 @@ def band_critical(noise: Noise | None, points: int, level: float, draws: int, rn
     most = normal_critical(level, points)
     if noise is None or points == 1 or level > 0.999:
         return most
-    lowest, highest = extremes(noise, draws, rng)
-    return float(np.clip(np.quantile(np.maximum(highest, -lowest), level), normal_critical(level), most))
+    largest = np.concatenate([np.abs(values).max(axis=0) for values in _batches(noise, draws, rng)])
+    return float(np.clip(np.quantile(largest, level), normal_critical(level), most))
 
 
-def extremes(noise: Noise, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """The least and the greatest value in each draw."""
-    lowest, highest, batch = np.empty(draws), np.empty(draws), 8
-    start = 0
-    while start < draws:
-        values = noise(min(batch, draws - start), rng)
-        part = slice(start, start + values.shape[1])
-        lowest[part], highest[part] = values.min(axis=0), values.max(axis=0)
-        start, batch = part.stop, max(8, _BATCH // max(len(values), 1024))
-    return lowest, highest
+def _batches(noise: Noise, draws: int, rng: np.random.Generator, first: int = 8) -> Iterator[np.ndarray]:
+    values = noise(min(first, draws), rng)
+    yield values
+    batch = max(8, _BATCH // max(len(values), 4096))
+    for start in range(first, draws, batch):
+        yield noise(min(batch, draws - start), rng)
+
+
+def banded(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Multiplication by a matrix, which skips the zeros on either side of each run of its rows."""
+    runs = []
+    for start in range(0, len(matrix), _RUN):
+        used = np.flatnonzero(matrix[start : start + _RUN].any(axis=0))
+        runs.append((slice(start, start + _RUN), slice(used[0], used[-1] + 1) if used.size else slice(0)))
+    if sum(matrix[run].size for run in runs) > 0.7 * matrix.size:
+        return matrix.__matmul__
+
+    def times(values: np.ndarray) -> np.ndarray:
+        out = np.empty((*values.shape[:-2], len(matrix), values.shape[-1]), matrix.dtype)
+        for rows, columns in runs:
+            np.matmul(matrix[rows, columns], values[..., columns, :], out=out[..., rows, :])
+        return out
+
+    return times
 
 
 def thinned(evidence: Evidence, points: Floats) -> Floats:
@@ -62,9 +82,16 @@ def _spacings(evidence: Evidence) -> list[float]:
 
 def matrix_noise(loadings: Floats) -> Noise:
     """Noise from its (points, sources) loadings on independent normal variables."""
-    norms = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
-    unit = _single(loadings / np.maximum(norms, 1e-300)[:, None])
-    return lambda draws, rng: unit @ rng.standard_normal((unit.shape[1], draws), np.float32)
+    points, sources = loadings.shape
+    if points <= min(sources // 2, _MAX_FACTORED):  # One source for each point gives the same covariance.
+        covariance = loadings @ loadings.T
+        norms = np.maximum(np.sqrt(covariance.diagonal()), 1e-150)
+        unit = _single(np.linalg.cholesky(covariance / np.outer(norms, norms) + 1e-9 * np.eye(points)))
+    else:
+        norms = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
+        unit = _single(loadings / np.maximum(norms, 1e-300)[:, None])
+    times = banded(unit)
+    return lambda draws, rng: times(rng.standard_normal((unit.shape[1], draws), np.float32))
 
 
 def _single(values: Floats) -> np.ndarray:
@@ -75,6 +102,10 @@ def _single(values: Floats) -> np.ndarray:
 def sampling_noise(evidence: Evidence, points: Floats) -> Noise | None:
     """The noise of independent observations; None where drawing it would take too long."""
     smoothers, rows, weights = evidence.smoothers, evidence.squared.columns, evidence.squared.weights
+    if rows.shape[1] > SMALL_ROWS and len(smoothers) > 1:
+        apart = binning.cells(points, [_APART * s.deviation for s in smoothers])[1]
+        if apart >= 0.95 * points.shape[1]:  # Their noise is nearly independent, as the bound without draws assumes.
+            return None
     is_near = np.ones(rows.shape[1], bool)
     for s, values, x, low, high in zip(
         smoothers, rows, points, evidence.squared.low, evidence.squared.high, strict=True
@@ -85,43 +116,77 @@ def sampling_noise(evidence: Evidence, points: Floats) -> Noise | None:
         return None
     if not is_near.all():
         rows, weights = rows[:, is_near], None if weights is None else weights[is_near]
-    row_axes = [binning.axis_cells(v, s.deviation * _CELL) for v, s in zip(rows, smoothers, strict=True)]
+    widths, origin = [s.deviation * _CELL for s in smoothers], binning.corner(rows)
+    if rows.shape[1] > 4 * _MAX_SOURCES and binning.cells(rows[:, : 2 * _MAX_SOURCES], widths)[1] > _MAX_SOURCES:
+        return None
+    rows, totals = binning.merged(rows, weights, widths)
     point_axes = [binning.axis_cells(x, width) for x, width in zip(points, _spacings(evidence), strict=True)]
-    (labels, sources), (groups, targets) = binning.joint_cells(row_axes), binning.joint_cells(point_axes)
+    chosen = binning.members(*binning.joint_cells(point_axes))
+    if (sources := len(totals)) > _MAX_SOURCES:
+        return None
+    row_axes = [binning.axis_cells(*axis) for axis in zip(rows, widths, origin, strict=True)]
     sizes, counts = [size for _, size in row_axes], [count for _, count in point_axes]
     by_axis = sum(math.prod(counts[: j + 1]) * math.prod(sizes[j:]) for j in range(len(sizes)))
-    if sources * targets <= min(4 * by_axis, _MAX_MATRIX):
-        centres, squares = binning.centroids(rows, weights, labels, sources)
-        return matrix_noise(evidence.influence(points[:, binning.members(groups, targets)], centres) * np.sqrt(squares))
-    if by_axis > _MAX_PRODUCTS or max(size * count for size, count in zip(sizes, counts, strict=True)) > _MAX_MATRIX:
+    is_dense = sources * len(chosen) <= min(4 * by_axis, _MAX_MATRIX)
+    if not is_dense and (by_axis > _MAX_PRODUCTS or max(map(operator.mul, sizes, counts)) > _MAX_MATRIX):
         return None
 
-    # The kernel is a product, so a lattice of cells is smoothed one axis at a time.
-    occupied = np.ravel_multi_index([index[binning.members(labels, sources)] for index, _ in row_axes], sizes)
-    wanted = np.ravel_multi_index([index[binning.members(groups, targets)] for index, _ in point_axes], counts)
-    totals = np.bincount(labels, weights, sources)
-    roots = _single(np.sqrt(totals / totals.max()))[:, None]
-    matrices = [
-        _single(s.matrix(x[binning.members(*point_axis)], binning.centroids(v[None], weights, *row_axis)[0][0]))
+    # The kernel is a product, so it is needed only between the cells of each axis.
+    matrices = (
+        s.matrix(x[binning.members(*point_axis)], binning.centroids(v[None], totals, *row_axis)[0][0])
         for s, x, v, point_axis, row_axis in zip(smoothers, points, rows, point_axes, row_axes, strict=True)
-    ]
+    )
+    roots, places = np.sqrt(totals / totals.max()), [index for index, _ in row_axes]
+    targets = [index[chosen] for index, _ in point_axes]
+    if not is_dense:
+        return _lattice_noise(list(map(_single, matrices)), roots, places, targets)
+    least = min(1e-140 ** (1 / len(sizes)), 1e-9)  # Products of smaller values would be slow.
+    factors = [np.where(np.abs(m) > least, m, 0)[target].T.copy() for m, target in zip(matrices, targets, strict=True)]
+    loadings = np.empty((sources, len(chosen)))
+    for start in range(0, sources, step := _BATCH // 32 // len(chosen) + 1):
+        part = slice(start, start + step)
+        loadings[part] = roots[part, None]
+        for factor, place in zip(factors, places, strict=True):
+            loadings[part] *= factor[place[part]]
+    return matrix_noise(loadings.T)
 
-    def smoothed(values: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
+
+def _lattice_noise(
+    matrices: list[np.ndarray], deviations: Floats, places: list[np.ndarray], targets: list[np.ndarray]
+) -> Noise:
+    """Noise at some ``targets`` of one lattice, from sources at ``places`` of another, smoothed an axis at a time."""
+    counts, sizes = zip(*(matrix.shape for matrix in matrices), strict=True)
+    occupied, wanted = np.ravel_multi_index(places, sizes), np.ravel_multi_index(targets, counts)
+    roots, sources = _single(deviations)[:, None], len(deviations)
+
+    def smoothed(values: np.ndarray, products: list[Callable[[np.ndarray], np.ndarray]]) -> np.ndarray:
         lattice = np.zeros((math.prod(sizes), values.shape[1]), values.dtype)
         lattice[occupied] = values
-        for j, matrix in enumerate(matrices):
-            lattice = matrix @ lattice.reshape(math.prod(counts[:j]), sizes[j], -1)
+        for j, times in enumerate(products):
+            lattice = times(lattice.reshape(math.prod(counts[:j]), sizes[j], -1))
         return lattice.reshape(-1, values.shape[1])[wanted]
 
-    norms = np.sqrt(smoothed(np.square(roots, dtype=float), [np.square(m, dtype=float) for m in matrices]))
-    inverse = (1 / np.maximum(norms, 1e-30)).astype(np.float32)
-    return lambda draws, rng: smoothed(roots * rng.standard_normal((sources, draws), np.float32), matrices) * inverse
+    norms = np.sqrt(smoothed(np.square(roots, dtype=float), [banded(np.square(m, dtype=float)) for m in matrices]))
+    inverse, products = (1 / np.maximum(norms, 1e-30)).astype(np.float32), list(map(banded, matrices))
+    return lambda draws, rng: smoothed(roots * rng.standard_normal((sources, draws), np.float32), products) * inverse
 
 
-def range_pvalues(noise: Noise | None, points: int, rises: Floats, draws: int, rng: np.random.Generator) -> Floats:
-    """The chance that the noise spans each rise, or Bonferroni's bound over the pairs of points if that is less."""
+def range_pvalues(
+    noise: Noise | None, points: int, rises: Floats, level: float, draws: int, rng: np.random.Generator
+) -> Floats:
+    """The chance that the noise spans each rise, or Bonferroni's bound over the pairs of points if that is less.
+
+    Drawing stops once every rise has been passed as often as it would be in the end at the level's threshold (Besag
+    and Clifford 1991), or has a bound that no draws could better.
+    """
     bound = np.minimum([points * (points - 1) * math.erfc(rise / 2) / 2 for rise in rises], 1.0)
-    if noise is None:
+    passed, made = np.zeros(len(rises)), 0
+    is_open, enough = bound > 1 / (draws + 1), math.ceil(draws * (1 - level) - 1e-6)
+    if noise is None or not is_open.any():
         return bound
-    lowest, highest = extremes(noise, draws, rng)
-    return np.minimum(bound, 1 - np.sort(highest - lowest).searchsorted(rises) / (draws + 1))
+    for values in _batches(noise, draws, rng, 32):
+        made += values.shape[1]
+        passed += values.shape[1] - np.sort(np.ptp(values, axis=0)).searchsorted(rises)
+        if passed[is_open].min() >= enough:
+            break
+    return np.minimum(bound, (passed + 1) / (made + 1))

@@ -12,7 +12,9 @@ TIE = 1e-9
 """Densities this close to the level, relative to it, count as reaching it."""
 
 _DRAWS = 1 << 16
-_SECTIONS = 16
+_MOST_ROUNDS = 9
+_EVEN = np.arange(1, 16) / 16
+_CLOSER = np.outer([-1, 1], 4.0 ** -np.arange(3, 8)).ravel()
 
 
 def level_from_draws(relief: Relief, mass: float) -> tuple[float, float]:
@@ -33,32 +35,44 @@ def intervals(relief: Relief, mass: float) -> tuple[float, float, Floats]:
     """For one column: the log of the level, the probability above it, and the (k, 2) intervals where it is reached."""
     nodes, heights = relief.line
 
-    def region(level: float, rounds: int) -> tuple[float, Floats]:
-        is_in = np.r_[False, heights >= level, False]
+    def region(level: float) -> tuple[float, float, Floats]:
+        """The probability, how fast that falls as the level rises, and the intervals."""
+        is_in = np.concatenate([[False], heights >= level, [False]])
         changes = np.flatnonzero(is_in[1:] != is_in[:-1]).reshape(-1, 2)
         steps = np.eye(2, dtype=np.intp)
-        inner, outer = (changes - steps[1]).ravel(), np.clip(changes - steps[0], 0, len(nodes) - 1).ravel()
-        ends = _crossings(relief, level, nodes[inner], nodes[outer], rounds)
+        pairs = np.array([(changes - steps[1]).ravel(), np.clip(changes - steps[0], 0, len(nodes) - 1).ravel()]).T
+        ends, runs = _crossings(relief, level, nodes[pairs], heights[pairs])
         below = np.exp(relief.mixture.log_probability(ends[None], False))
-        return float((below[1::2] - below[::2]).sum()), ends.reshape(-1, 2)
+        with np.errstate(over="ignore", invalid="ignore"):
+            fall = float(runs @ np.exp(level + ends * bool(relief.logged)))
+        return float((below[1::2] - below[::2]).sum()), fall, ends.reshape(-1, 2)
 
-    # Regula falsi in the Illinois form, which keeps a bracket: the mass jumps where the density has a plateau.
-    top = float(heights.max())
-    low, high = max(float(heights.min()), top - 700), top + 1e-9
-    rounds = 9 if relief.mixture.densities[0].has_jumps else 5
-    found, short = region(low, rounds), -mass
-    excess, side, level = found[0] - mass, 0, _guess(relief, mass)
-    while high - low > 1e-10 and found[0] - mass > 1e-7 * min(mass, 1 - mass) + relief.mixture.rtol / 4:
+    # Newton's method within a bracket, which is halved instead where that is slow: the mass jumps at a plateau.
+    top, slack = float(heights.max()), 1e-7 * min(mass, 1 - mass) + relief.mixture.rtol / 4
+    low, high = max(float(heights.min()), top - 700), top + TIE
+    level, found, last_miss = _guess(relief, mass), None, np.inf
+    while high - low > 1e-10:
         level = level if low < level < high else (low + high) / 2
-        trial = region(level, rounds)
-        if trial[0] >= mass:
-            low, found, excess, short, side = level, trial, trial[0] - mass, short / (1 + (side > 0)), 1
+        trial = region(level)
+        if (miss := trial[0] - mass) >= 0:
+            low, found = level, trial
+            if miss <= slack:
+                break
         else:
-            high, short, excess, side = level, trial[0] - mass, excess / (1 + (side < 0)), -1
-        share = np.clip(excess / (excess - short), 1e-6, 1 - 1e-6)
-        level = high + float(np.log(share + (1 - share) * np.exp(low - high)))
-    held, ends = region(low - TIE, rounds)
+            high = level
+        is_quick, last_miss = trial[1] > 0 and abs(miss) < last_miss / 2, abs(miss)
+        level = level + (miss - slack / 2) / trial[1] if is_quick else _between(heights, low, high)
+    is_steep = found is not None and 0 < found[1] * TIE < slack / 8 and found[0] - mass <= slack
+    held, _, ends = found if found and is_steep else region(low - TIE)
     return low, min(held, 1.0), ends
+
+
+def _between(heights: Floats, low: float, high: float) -> float:
+    """The middle one of the heights between two levels, where a plateau would be, or else half-way."""
+    inner = heights[(heights > low + 2 * TIE) & (heights < high - 2 * TIE)]
+    if len(inner):
+        return float(np.partition(inner, len(inner) // 2)[len(inner) // 2])
+    return (low + high) / 2
 
 
 def _guess(relief: Relief, mass: float) -> float:
@@ -69,12 +83,22 @@ def _guess(relief: Relief, mass: float) -> float:
     return float(heights[order[running.searchsorted(mass * running[-1])]])
 
 
-def _crossings(relief: Relief, level: float, inner: Floats, outer: Floats, rounds: int) -> Floats:
-    """Where the height falls below the level between each pair of points."""
-    shares, rows = np.arange(_SECTIONS + 1) / _SECTIONS, np.arange(len(inner))
-    for _ in range(rounds):
-        points = inner[:, None] + (outer - inner)[:, None] * shares
-        is_in = relief.heights(points[:, 1:-1].reshape(1, -1)).reshape(-1, _SECTIONS - 1) >= level
-        last = np.cumprod(is_in, axis=1).sum(axis=1)
-        inner, outer = points[rows, last], points[rows, last + 1]
-    return inner
+def _crossings(relief: Relief, level: float, places: Floats, heights: Floats) -> tuple[Floats, Floats]:
+    """Where the height falls below the level between each inner and outer place, and the run for a unit fall there.
+
+    Each round looks at even steps, which a jump needs, and ever closer round where a straight line would cross.
+    """
+    rows, has_jumps = np.arange(len(places))[:, None], relief.mixture.densities[0].has_jumps
+    finest, runs = np.abs(places[:, 1] - places[:, 0]) * (1e-11 if has_jumps else 1e-6), np.zeros(len(places))
+    for _ in range(_MOST_ROUNDS):
+        gaps, falls = places[:, 1] - places[:, 0], np.maximum(heights[:, 0] - heights[:, 1], 1e-300)
+        runs = np.where(np.abs(gaps) > finest, np.abs(gaps) / falls, runs)
+        if (np.abs(gaps) <= finest).all():
+            break
+        around = ((heights[:, 0] - level) / falls).clip(0, 1)[:, None] + _CLOSER
+        shares = np.sort(np.hstack([np.broadcast_to(_EVEN, (len(places), len(_EVEN))), around.clip(0, 1)]), axis=1)
+        points = places[:, :1] + gaps[:, None] * shares
+        found = np.hstack([heights[:, :1], relief.heights(points.reshape(1, -1)).reshape(points.shape), heights[:, 1:]])
+        last = np.cumprod(found[:, 1:-1] >= level, axis=1).sum(axis=1)[:, None] + np.arange(2)
+        places, heights = np.hstack([places[:, :1], points, places[:, 1:]])[rows, last], found[rows, last]
+    return places[:, 0], runs * (not has_jumps)

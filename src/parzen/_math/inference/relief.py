@@ -1,38 +1,25 @@
-"""The peaks of a density, and the passes that join them."""
+"""A density as a landscape: its height at any point, and the way uphill."""
 
 from __future__ import annotations
 
-import itertools
 import math
+import operator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from parzen._math.compiler import SMALL_ROWS
 from parzen._math.density.expectations import whole_numbers
 from parzen._math.density.mixture import Mixture
 from parzen._math.density.quantiles import extent
 from parzen._math.inference import binning
+from parzen._math.inference.derivatives import GaussianJets
 from parzen._math.sample import Floats, Sample
 
 _NODES_PER_BANDWIDTH = 8
 _PROBE = 0.02  # The step of finite differences, in bandwidths.
-_MAX_NODES = 1 << 15
-_MAX_CLIMBS = 1 << 11
-
-
-class Peaks(NamedTuple):
-    """Peaks from the highest down, each with the highest pass that leads to a higher one.
-
-    Where none does, the pass is NaN if the density falls to zero somewhere, and otherwise its lowest point.
-    ``nodes`` cover the data, and have the log densities ``heights``.
-    """
-
-    points: Floats
-    passes: Floats
-    nodes: Floats
-    heights: Floats
+_SHRINK, _LEAST_STEP = 1 / 5, 1 / 32  # What a step that fails to rise is multiplied by, and down to what share.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +35,10 @@ class Relief:
 
     def heights(self, points: Floats) -> Floats:
         """The log of the density."""
-        points = self._inside(points)
+        points = self.inside(points)
         return np.maximum(self.mixture.logpdf(points) - points[self.logged].sum(axis=0), -1e300)
 
-    def _inside(self, points: Floats) -> Floats:
+    def inside(self, points: Floats) -> Floats:
         points = points.copy()
         for j in self.mixture.bounded:
             low, high = self.mixture.domains[j].low, self.mixture.domains[j].high
@@ -60,7 +47,7 @@ class Relief:
         return points
 
     @cached_property
-    def _deviations(self) -> Floats:
+    def deviations(self) -> Floats:
         """Of the narrowest kernel, and no more than a fraction of the bounds' width."""
         mixture = self.mixture
         deviations = mixture.scales * np.sqrt([kernel.second_moment for kernel in mixture.kernels])
@@ -68,10 +55,10 @@ class Relief:
         return np.minimum(deviations * min(part.factor for part in mixture.components), widths / 8)
 
     @cached_property
-    def _basis(self) -> Floats:
+    def basis(self) -> Floats:
         """Its columns are steps of one bandwidth."""
         root = self.mixture.root
-        return np.diag(self._deviations) if root is None else root * (self._deviations / self.mixture.scales)[:, None]
+        return np.diag(self.deviations) if root is None else root * (self.deviations / self.mixture.scales)[:, None]
 
     @cached_property
     def line(self) -> tuple[Floats, Floats]:
@@ -84,7 +71,8 @@ class Relief:
         stretches = []
         for part in mixture.components:
             width = min(part.factor * mixture.scales[0] * math.sqrt(kernel.second_moment), (high - low) / 8)
-            values = part.sample.columns[0]
+            sample = binning.condensed(part.sample, width / 2) if part.sample.rows > SMALL_ROWS else part.sample
+            values = sample.columns[0]
             used = np.floor((values[binning.members(*binning.axis_cells(values, width / 2))] - low) / width)
             around = np.arange(-3 - (math.ceil(min(width, 40)) if self.logged else 0), 4)  # Dividing by x moves peaks.
             fine = _NODES_PER_BANDWIDTH * (4 if kernel.density.knots else 1)
@@ -94,156 +82,111 @@ class Relief:
         if self.logged:
             low = max(min(low, *(stretch[0] for stretch in stretches)), mixture.domains[0].low)
         nodes = np.unique(np.clip(np.concatenate([[low, high], *stretches]), low, high))
-        gaps = np.flatnonzero(np.diff(nodes) > self._deviations[0])
+        # Between nodes that nearly coincide, the error of the sums would make peaks.
+        is_apart = np.minimum(np.diff(nodes)[:-1], high - nodes[1:-1]) > self.deviations[0] / 256
+        nodes = np.concatenate([nodes[:1], nodes[1:-1][is_apart], nodes[-1:]])
+        gaps = np.flatnonzero(np.diff(nodes) > self.deviations[0])
         nodes = np.union1d(nodes, nodes[gaps] + np.diff(nodes)[gaps] / 2)
         heights = self.heights(nodes[None])
-        starts = np.flatnonzero(_is_top(heights))
+        starts = np.flatnonzero(is_top(heights))
         if self.ripple:
-            passes = _passes(heights, starts, self._slopes(heights))
+            passes = find_passes(heights, starts, self.slopes(heights))
             starts = starts[(passes < 0) | (heights[starts] - heights[passes] > self.ripple)]
-        tops, top_heights = self._climb(nodes[None, starts], 1 / _NODES_PER_BANDWIDTH)
+        tops, top_heights = self.climb(nodes[None, starts], 1 / _NODES_PER_BANDWIDTH, 16)
         nodes, first = np.unique(np.r_[nodes, tops[0]], return_index=True)
         return nodes, np.r_[heights, top_heights][first]
 
-    def _slopes(self, heights: Floats) -> np.ndarray:
+    def slopes(self, heights: Floats) -> np.ndarray:
         """For one column: edges between neighbouring turning points, as rows of two ends and the lower one."""
-        turns = np.flatnonzero(_is_top(heights) | _is_top(-heights))
+        turns = np.flatnonzero(is_top(heights) | is_top(-heights))
         left, right = (turns, np.roll(turns, -1)) if self.mixture.domains[0].periodic else (turns[:-1], turns[1:])
         return np.array([left, right, np.where(heights[left] < heights[right], left, right)])
 
-    def _climb(self, points: Floats, radius: float, most_steps: int = 200) -> tuple[Floats, Floats]:
+    def climb(self, points: Floats, radius: float, most_steps: int = 200) -> tuple[Floats, Floats]:
         """Newton's method uphill from all the points at once, in steps of at most ``radius`` bandwidths."""
-        q = len(points)
-        unit, pairs = np.eye(q), list(itertools.combinations(range(q), 2))
-        stencil = (
-            self._basis @ np.array([0 * unit[0], *unit, *-unit, *(unit[i] + unit[j] for i, j in pairs)]).T * _PROBE
-        )
         ends = np.array([(-np.inf, np.inf) if d.periodic else (d.low, d.high) for d in self.mixture.domains])
-        low, high, margin = ends[:, :1], ends[:, 1:], self._deviations[:, None] * _PROBE
-        points, heights, active = points.copy(), self.heights(points), np.arange(points.shape[1])
+        count, low, high = points.shape[1], ends[:, :1], ends[:, 1:]
+        jets = GaussianJets.of(self.mixture, 16 * count)
+        points, heights, active = self.inside(points), np.full(count, -np.inf), np.arange(count)
+        steps, shares = np.zeros(points.shape), np.ones(count)
         for _ in range(most_steps):
-            here = points[:, active]
-            probes = np.clip(here, low + margin, high - margin)[:, :, None] + stencil[:, None]
-            around = self.heights(probes.reshape(q, -1)).reshape(len(active), -1)
-            rises = np.clip(around[:, 1:] - around[:, :1], -1e3, 1e3)
-            ahead, behind = rises[:, :q], rises[:, q : 2 * q]
-            slopes, bends = (ahead - behind) / (2 * _PROBE), (ahead + behind)[:, None] * unit
-            for index, (i, j) in enumerate(pairs):
-                bends[:, i, j] = bends[:, j, i] = rises[:, 2 * q + index] - ahead[:, i] - ahead[:, j]
+            tries = self.inside(points[:, active] + steps[:, active] * shares[active])
+            reached, slopes, bends = self._exact_shape(jets, tries) if jets else self._probed_shape(tries, low, high)
+            is_higher = reached > heights[active]
+            risen, failed, here = active[is_higher], active[~is_higher], tries[:, is_higher]
+            slopes, bends = slopes[is_higher], bends[is_higher]
             is_free = ~(((here <= low).T & (slopes < 0)) | ((here >= high).T & (slopes > 0)))
-            curvatures, axes = np.linalg.eigh(bends * is_free[:, None] * is_free[..., None] / _PROBE**2)
+            curvatures, axes = np.linalg.eigh(bends * is_free[:, None] * is_free[..., None])
             along = np.einsum("mij,mi->mj", axes, slopes * is_free) / np.maximum(np.abs(curvatures), 1e-6)
-            steps = np.einsum("mij,mj->im", axes, along)
-            lengths = np.linalg.norm(steps, axis=0)
-            steps = self._basis @ (steps * radius / np.maximum(lengths, radius))
-            tries = self._inside((here[:, :, None] + steps[:, :, None] * [1, 1 / 4, 1 / 32]).reshape(q, -1))
-            reached = self.heights(tries)
-            best = reached.reshape(-1, 3).argmax(axis=1) + 3 * np.arange(len(active))
-            is_higher = reached[best] > heights[active]
-            points[:, active[is_higher]], heights[active[is_higher]] = (
-                tries[:, best[is_higher]],
-                reached[best[is_higher]],
-            )
-            active = active[is_higher & (lengths > 1e-4)]
+            moves = np.einsum("mij,mj->im", axes, along)
+            lengths = np.linalg.norm(moves, axis=0)
+            points[:, risen], heights[risen] = here, reached[is_higher]
+            steps[:, risen] = self.basis @ (moves * radius / np.maximum(lengths, radius))
+            shares[risen] = np.minimum(2 * shares[risen], 1)
+            shares[failed] *= _SHRINK
+            active = np.concatenate([risen[lengths > 1e-4], failed[shares[failed] >= _LEAST_STEP]])
             if not active.size:
                 break
         return points, heights
 
-    def _coarse(self) -> Relief:
-        """Nearly the same density from fewer points, if there are many."""
-        parts = []
-        for part in self.mixture.components:
-            if (sample := part.sample).rows > _MAX_NODES:
-                steps = np.linalg.solve(self._basis, sample.columns - sample.low[:, None])
-                labels, count = binning.cells(steps, [1 / 3] * sample.dimension)
-                centres, weights = binning.centroids(sample.columns, sample.weights, labels, count)
-                part = replace(part, sample=Sample.of(centres, weights, workers=sample.workers))
+    def _exact_shape(self, jets: GaussianJets, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """The height at each point, with its gradient and Hessian in bandwidths."""
+        mixture, q = self.mixture, len(points)
+        (i, j), unit = np.triu_indices(q), np.eye(q, dtype=int)
+        values, shifts = jets.at(points, np.vstack([0 * unit[:1], unit, unit[i] + unit[j]]), mixture.tolerance / 2)
+        is_live = values[:, 0] > 1e-300
+        ratios, bends = values / np.where(is_live, values[:, 0], np.inf)[:, None], np.empty((len(shifts), q, q))
+        slopes = ratios[:, 1 : q + 1]
+        bends[:, i, j] = bends[:, j, i] = ratios[:, q + 1 :] - slopes[:, i] * slopes[:, j]
+        steps = (
+            self.basis / mixture.scales[:, None] if mixture.root is None else np.linalg.solve(mixture.root, self.basis)
+        )
+        heights = np.log(np.maximum(values[:, 0], 1e-300)) + shifts - points[self.logged].sum(axis=0)
+        slopes = slopes @ steps - self.basis[self.logged].sum(axis=0)
+        return np.where(is_live, heights, -1e300), slopes, steps.T @ bends @ steps
+
+    def _probed_shape(self, points: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
+        """The same for any kernel, by finite differences."""
+        (q, count), margin = points.shape, self.deviations[:, None] * _PROBE
+        (i, j), unit = np.triu_indices(q, 1), np.eye(q)
+        stencil = self.basis @ np.vstack([0 * unit[:1], unit, -unit, unit[i] + unit[j]]).T * _PROBE
+        centres = np.clip(points, low + margin, high - margin)
+        moved = np.flatnonzero((centres != points).any(axis=0))
+        probes = (centres[:, :, None] + stencil[:, None]).reshape(q, -1)
+        around, at_moved = np.split(self.heights(np.hstack([probes, points[:, moved]])), [probes.shape[1]])
+        around = around.reshape(count, stencil.shape[1])
+        heights, rises = around[:, 0].copy(), np.clip(around[:, 1:] - around[:, :1], -1e3, 1e3)
+        heights[moved], ahead, behind = at_moved, rises[:, :q], rises[:, q : 2 * q]
+        bends = (ahead + behind)[:, None] * unit
+        bends[:, i, j] = bends[:, j, i] = rises[:, 2 * q :] - ahead[:, i] - ahead[:, j]
+        return heights, (ahead - behind) / (2 * _PROBE), bends / _PROBE**2
+
+    def coarse(self) -> Relief:
+        """Nearly the same density from far fewer points, or else itself."""
+        mixture, parts = self.mixture, []
+        width = self.deviations / mixture.scales / (3 if any(profile.knots for profile in mixture.densities) else 2)
+        narrowest = min(part.factor for part in mixture.components)
+        for part in mixture.components:
+            sample, units = part.sample, (mixture.scales if mixture.root is None else 1) * part.factor / narrowest
+            if sample.rows > SMALL_ROWS and sample.dimension == 1:
+                part = replace(part, sample=binning.condensed(sample, float((width * units)[0]) / 2))
+            elif sample.rows > SMALL_ROWS:
+                labels, count = binning.cells(mixture.whitened(sample.columns), width * units)
+                if 2 * count < sample.rows:
+                    centres, weights = binning.centroids(sample.columns, sample.weights, labels, count)
+                    part = replace(part, sample=Sample.of(centres, weights, workers=sample.workers))
             parts.append(part)
-        return replace(self, mixture=replace(self.mixture, components=tuple(parts), known_mass=self.mixture.mass))
-
-    def peaks(self) -> Peaks:
-        if self.mixture.dimension > 1:
-            nodes, heights, candidates, edges = self._network()
-        else:
-            nodes, heights = self.line[0][None], self.line[1]
-            candidates, edges = np.flatnonzero(_is_top(heights)), self._slopes(heights)
-        passes = _passes(heights, candidates, edges)
-        # A rise within the error of the sums is no peak.
-        is_peak = (passes < 0) | (
-            heights[candidates] - heights[passes] > max(2 * self.mixture.rtol, self.ripple, 1e-12)
-        )
-        order = np.flatnonzero(is_peak & (heights[candidates] > -1e300))
-        order = order[np.argsort(-heights[candidates[order]], kind="stable")]
-        is_closed = all(math.isfinite(domain.high - domain.low) for domain in self.mixture.domains)
-        ground = nodes[:, [heights.argmin()]] if is_closed else np.nan
-        lowest = np.where(passes[order] < 0, ground, nodes[:, passes[order]])
-        return Peaks(nodes[:, candidates[order]], lowest, nodes, heights)
-
-    def _network(self) -> tuple[Floats, Floats, np.ndarray, np.ndarray]:
-        """Nodes, their heights, which are summits, and edges as rows of two ends and the lowest node between."""
-        from scipy.spatial import KDTree
-
-        mixture = self.mixture
-        rows = np.hstack([part.sample.columns for part in mixture.components if part.coefficient > 0])
-        rows = rows[:, ~mixture.is_outside(rows)]
-        origin, inverse, q = rows[:, :1], np.linalg.inv(self._basis), mixture.dimension
-        nodes = rows[:, binning.members(*binning.cells(inverse @ (rows - origin), [0.5] * q))]
-        most = _MAX_NODES if q <= 3 else _MAX_CLIMBS
-        if nodes.shape[1] > most:
-            nodes = nodes[:, np.random.default_rng(0).choice(nodes.shape[1], most, replace=False)]
-        periods = np.array([d.high - d.low if d.periodic else 0.0 for d in mixture.domains])
-        laps = periods / self._deviations
-
-        def placed(points: Floats) -> Floats:
-            steps = (inverse @ (points - origin)).T
-            steps[:, laps > 0] = steps[:, laps > 0] % laps[laps > 0] % laps[laps > 0]
-            return steps
-
-        def are_highest(points: Floats, heights: Floats, radius: float) -> np.ndarray:
-            i, j = KDTree(placed(points), boxsize=laps).query_pairs(radius, output_type="ndarray").T
-            return np.setdiff1d(np.arange(len(heights)), np.where(heights[i] < heights[j], i, j))
-
-        heights = self.heights(nodes)
-        starts = are_highest(nodes, heights, 1.0)
-        tops, top_heights = self._coarse()._climb(nodes[:, starts[np.argsort(-heights[starts])[:_MAX_CLIMBS]]], 0.5)
-        tops, top_heights = self._climb(tops[:, are_highest(tops, top_heights, 0.25)], 0.25, 4)
-        distinct = are_highest(tops, top_heights, 0.25)
-        nodes, heights, count = (
-            np.hstack([tops[:, distinct], nodes]),
-            np.r_[top_heights[distinct], heights],
-            len(distinct),
-        )
-
-        def links(size: int, neighbours: int, stops: int) -> tuple[np.ndarray, Floats, Floats]:
-            """Straight paths among the first nodes, with the lowest point found on each and its height."""
-            places = placed(nodes[:, :size])
-            near = KDTree(places, boxsize=laps).query(places, list(range(1, min(neighbours, size) + 1)))[1]
-            first, second = np.arange(size)[:, None], near
-            ends = np.array(np.divmod(np.unique(np.minimum(first, second) * size + np.maximum(first, second)), size))
-            gaps = nodes[:, ends[1]] - nodes[:, ends[0]]
-            gaps -= periods[:, None] * np.round(gaps / np.where(periods > 0, periods, np.inf)[:, None])
-            path = self._inside(
-                (nodes[:, ends[0], None] + gaps[..., None] * np.arange(1, stops) / stops).reshape(q, -1)
-            )
-            along = self.heights(path)
-            lowest = along.reshape(-1, stops - 1).argmin(axis=1) + (stops - 1) * np.arange(ends.shape[1])
-            return ends, path[:, lowest], along[lowest]
-
-        ends, dips, dip_heights = map(
-            np.hstack, zip(links(len(heights), 5 + 2 * q, 2), links(count, 6, 16), strict=True)
-        )
-        edges = np.vstack([ends, len(heights) + np.arange(len(dip_heights))])
-        nodes, heights = np.hstack([nodes, dips]), np.r_[heights, dip_heights]
-        edges[2] = np.take_along_axis(edges, heights[edges].argmin(axis=0)[None], 0)
-        return nodes, heights, np.arange(count), edges
+        if all(map(operator.is_, parts, mixture.components)):
+            return self
+        return replace(self, mixture=replace(mixture, components=tuple(parts), known_mass=mixture.mass))
 
 
-def _is_top(heights: Floats) -> np.ndarray:
+def is_top(heights: Floats) -> np.ndarray:
     padded = np.r_[-np.inf, heights, -np.inf]
     return (heights > padded[:-2]) & (heights >= padded[2:])
 
 
-def _passes(heights: Floats, summits: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def find_passes(heights: Floats, summits: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Lower a level through the edges. For each summit, the node at which its island joins a higher summit's, or -1."""
     leader, rank = list(range(len(heights))), np.full(len(heights), -np.inf)
     rank[summits] = heights[summits]

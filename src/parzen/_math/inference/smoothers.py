@@ -122,18 +122,21 @@ class Smoother:
         """M for each x and each value, shaped (len(x), len(values))."""
         if self.is_discrete:
             return (x[:, None] == values).astype(np.float64)
-        polynomials = {ratio: np.tile(series, (len(x), 1)) for ratio, series in self._interior.items()}
-        if (is_near := self.is_near_bound(x)).any():
-            polynomials[1.0] = np.pad(polynomials[1.0], ((0, 0), (0, self.degree + 1 - polynomials[1.0].shape[1])))
-            polynomials[1.0][is_near] = self._polynomials(x[is_near])
         total = np.zeros((len(x), len(values)))
-        for shift, (ratio, series) in itertools.product(self._shifts, polynomials.items()):
+        for shift, ratio, series in self.parts(x):
             u = np.clip((x + shift)[:, None] - values, -2 * self.reach, 2 * self.reach) / self.scale
-            factor = series[:, -1:]
-            for column in series.T[-2::-1]:
-                factor = factor * u + column[:, None]
-            total += factor * self.kernel.density(u * ratio)
+            total += ((series[:, 2:] * u + series[:, 1:2]) * u + series[:, :1]) * self.kernel.density(u * ratio)
         return total
+
+    def parts(self, x: Floats) -> list[tuple[float, float, Floats]]:
+        """M as a sum of ``P(u) k(r u)`` at ``x + shift``: the shift, r, and a quadratic P for each x."""
+        polynomials = {ratio: np.zeros((len(x), 3)) for ratio in self._interior}
+        for ratio, series in self._interior.items():
+            polynomials[ratio][:, : len(series)] = series
+        if (is_near := self.is_near_bound(x)).any():
+            near, index = np.unique(x[is_near], return_inverse=True)
+            polynomials[1.0][is_near, : self.degree + 1] = self._polynomials(near)[index]
+        return [(shift, ratio, series) for shift in self._shifts for ratio, series in polynomials.items()]
 
     def integrals(self, x: Floats) -> Floats:
         """``∫M²`` and ``∫M³`` over the inside of the bounds, shaped (2, len(x)), for a pilot of 1."""
