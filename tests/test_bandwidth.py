@@ -79,6 +79,7 @@ def test_units_offset_and_row_order_change_nothing(rule, size):
     for scale in (1e-200, 1e-6, 1e6, 1e200):
         assert bandwidth(x * scale, rule) / scale == pytest.approx(h, rel=1e-5)
     assert bandwidth(np.sort(x), rule) == pytest.approx(h, rel=1e-5)
+    assert bandwidth(-x, rule) == pytest.approx(h, rel=1e-5)
     assert bandwidth(x + 1e6, rule) == pytest.approx(h, rel=1e-5)
 
 
@@ -172,6 +173,32 @@ def test_auto_sets_a_point_mass_aside_and_names_it(rest):
     chosen = choose(np.r_[np.full(4 * len(rest), 2.5), rest])
     assert chosen.bandwidth[0] == pytest.approx(bandwidth(rest), rel=0.2)
     assert "2.5 is repeated in 80%" in chosen.warnings[0]
+
+
+@pytest.mark.parametrize("kind", ["zeros", "two masses", "integers", "cents", "repeats", "signed zeros"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_ties_of_a_long_column_are_those_that_sorting_finds(kind, weighted, monkeypatch):
+    rng = np.random.default_rng(12)
+    x, weights = rng.standard_normal(100_000), rng.uniform(0.5, 1.5, 100_000) if weighted else None
+    x = {
+        "zeros": np.exp(x) * (rng.random(len(x)) < 0.7),
+        "two masses": np.clip(x, -1, 2),
+        "integers": np.round(20 * x) + 0.0,
+        "cents": np.round(np.exp(x / 2 + 2), 2),
+        "repeats": rng.choice(x[:3000], len(x)),
+        "signed zeros": np.round(3 * x),
+    }[kind]
+    quick = choose(x, weights=weights)
+    monkeypatch.setattr(column, "_SORTED_ROWS", len(x))
+    by_sorting = choose(x, weights=weights)
+    assert quick.bandwidth == pytest.approx(by_sorting.bandwidth, rel=5e-3)
+    assert (quick.reason, quick.warnings) == (by_sorting.reason, by_sorting.warnings)
+
+
+def test_auto_sets_heaps_in_a_long_column_aside():
+    rng = np.random.default_rng(13)
+    x = rng.standard_normal(300_000)
+    assert bandwidth(np.where(rng.random(len(x)) < 0.05, x.round(1), x)) == pytest.approx(bandwidth(x), rel=0.1)
 
 
 def test_auto_is_not_moved_by_rounding_far_below_the_bandwidth():

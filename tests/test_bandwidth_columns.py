@@ -1,6 +1,7 @@
 """Selectors for several columns, and for categories."""
 
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -148,6 +149,22 @@ def test_units_and_row_order_change_nothing(rule, full, shape, monkeypatch):
 
 
 @pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "kind"),
+    [((150, 2), "skewed"), ((900, 2), "skewed"), ((900, 3), "rounded"), ((900, 5), "ranks"), ((20_000, 4), "skewed")],
+)
+def test_column_order_and_signs_change_nothing(rule, full, shape, kind, monkeypatch):
+    monkeypatch.setattr(cross_validation, "MOST_ROWS", 200)
+    rng = np.random.default_rng(10)
+    rows = rng.lognormal(0, 0.7, shape).cumsum(axis=1)
+    rows = {"skewed": rows, "rounded": rows.round(1), "ranks": rows.argsort(axis=0).argsort(axis=0) * 1.0}[kind]
+    order, factors = np.roll(np.arange(shape[1]), 1), np.geomspace(1e-3, 1e6, shape[1]) * np.resize([-1, 1], shape[1])
+    moved = deviations(rng.permutation(rows[:, order] + 5) * factors, rule, full)
+    np.testing.assert_allclose(moved / np.abs(factors), deviations(rows, rule, full)[order], rtol=1e-3)
+
+
+@pytest.mark.parametrize("rule", RULES)
 def test_counts_are_repeated_rows(rule):
     rows = np.round(np.random.default_rng(4).standard_normal((1500, 2)) * 5)
     distinct, counts = np.unique(rows, axis=0, return_counts=True)
@@ -236,6 +253,17 @@ def test_an_outlier_does_not_move_a_smoothing_weight():
     kernels, labels = (GAUSSIAN, CategoryKernel("aitchison_aitken", 2)), Z[:, 0] + 3 * Z[:, 1] > 0
     near, far = (choose(np.c_[np.r_[Z[1:, 0], x], labels], kernels=kernels).bandwidth for x in (100, 1e30))
     np.testing.assert_allclose(far, near, rtol=0.01)
+
+
+def test_a_wide_table_holds_one_column_at_a_time():
+    sample = Sample.of(np.random.default_rng(11).standard_normal((1500, 200)))
+    arguments = (sample, "auto", (GAUSSIAN,) * 1500, False, ("x",) * 1500)
+    select(*arguments)
+    tracemalloc.start()
+    select(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < sample.columns.nbytes
 
 
 def test_hundreds_of_columns():

@@ -68,6 +68,29 @@ def test_repeated_rows_are_not_taken_for_detail():
     assert sketched(data).kde().bandwidth == pytest.approx(parzen.kde(data).bandwidth, rel=0.01)
 
 
+TIED = {
+    "resampled": lambda x, u, rng: rng.choice(x[: len(x) // 2], len(x)),
+    "a quarter twice": lambda x, u, rng: np.r_[x, x[: len(x) // 4]],
+    "uneven repeats": lambda x, u, rng: np.repeat(x, np.minimum(rng.zipf(2.5, len(x)), 300)),
+    "zeros": lambda x, u, rng: np.where(u < 0.3, 0, x + 1),
+    "zeros at an edge": lambda x, u, rng: np.where(u < 0.3, 0, np.abs(x)),
+    "zeros and repeats": lambda x, u, rng: np.where(u < 0.2, 0, rng.choice(x, len(x))),
+    "a light mass": lambda x, u, rng: np.where(u < 1e-3, 0.3, x),
+    "clipped": lambda x, u, rng: np.clip(x, -1, 2),
+    "partly rounded": lambda x, u, rng: np.where(u < 0.2, x.round(1), x),
+}
+
+
+@pytest.mark.filterwarnings("ignore:the value")
+@pytest.mark.parametrize("name", TIED)
+def test_ties_leave_the_bandwidth_within_a_percent(name):
+    rng = np.random.default_rng(2)
+    data = TIED[name](Z.ravel(), rng.random(Z.size), rng)
+    f, exact = sketched(data).kde(), parzen.kde(data)
+    assert f._sample.grain[0] > 0
+    assert f.bandwidth == pytest.approx(exact.bandwidth, rel=0.01)
+
+
 @pytest.fixture(scope="module")
 def sketch():
     return sketched(z, cells=1 << 17)

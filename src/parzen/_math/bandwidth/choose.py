@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from parzen._math.bandwidth.column import Column
 from parzen._math.bandwidth.cross_validation import cross_validate
 from parzen._math.bandwidth.many_columns import MOST_JOINT_COLUMNS, TableSelector, subsample_note
 from parzen._math.bandwidth.matrices import correlation
@@ -86,8 +87,8 @@ def _select_gaussian(
     if sample.dimension > most and rule != "auto" and (full or rule != "lcv"):
         matrix = " for a full matrix" if full else ""
         raise ValueError(f"bandwidth={rule!r} takes at most {most} columns{matrix}, not {sample.dimension}; {WAY_OUT}")
-    selector = TableSelector(sample, names, domains, full)
-    return selector.cross_validate(rule, sample, ())[0] if rule in _CROSS_VALIDATION else selector.plug_in(rule)
+    selector = TableSelector(sample, rule, names, domains, full)
+    return selector.cross_validate(sample, ())[0] if rule in _CROSS_VALIDATION else selector.plug_in()
 
 
 def _select_mixed(
@@ -105,11 +106,12 @@ def _select_mixed(
     part, names, domains = sample.select(numeric), tuple(names[j] for j in numeric), tuple(domains[j] for j in numeric)
     _check_spread(part, names)
     if numeric and rule in _CROSS_VALIDATION:
-        chosen, smoothing = TableSelector(part, names, domains, False).cross_validate(rule, table, category_kernels)
+        chosen, smoothing = TableSelector(part, rule, names, domains, False).cross_validate(table, category_kernels)
     else:
         chosen = _select_gaussian(part, rule, False, names, domains) if numeric else Selection(np.empty(0), rule, "")
         h, score = chosen.bandwidth, "lscv" if rule == "lscv" else "lcv"
-        optimum = cross_validate(table, score, np.diag(h), h, h, False, domains, category_kernels)
+        centres = np.array([Column(part.select([j]), domain).centre() for j, domain in enumerate(domains)])
+        optimum = cross_validate(table, score, centres, np.diag(h), h, h, False, domains, category_kernels)
         note = f"{TITLES[score]} for the categories' smoothing weights"
         reason = sentence(chosen.reason[:-1], note.lower() if numeric else note, subsample_note(optimum, table))
         chosen, smoothing = replace(chosen, reason=reason), optimum.smoothing

@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from parzen._math.bandwidth.cell_ties import cell_ties
-from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, find_ties
+from parzen._math.bandwidth.distinct import Probe, distinct
+from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, find_ties, inner
 from parzen._math.cells import Cells, accumulate
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
@@ -17,6 +18,7 @@ from parzen._math.sketch.condensed import Condensed, is_grainy
 _SORTED_ROWS = 1 << 14  # Up to here, sorting costs less than condensing.
 _WINDOW_CELLS = 1 << 17
 _FIRST_WIDTH = 2.0**-12
+_NO_TIES = Ties()
 _OFF_LATTICE = 1 + 0.01 / math.pi  # Keeps rounded values away from the edges of cells.
 
 
@@ -33,13 +35,14 @@ class Column:
     size : the effective size
     widest : the end of every search: a quarter of a closed domain, or twice the range
     ties : what its tied values mean, in the data's units
+    is_patternless : the values are the rows' own, untied and on a whole line
     is_mirrored : the density is reflected at 0, and if ``is_closed`` also at ±1/2
     is_closed : the values, with their mirror images if any, lie on a circle of length 1
     """
 
     def __init__(self, sample: Sample, domain: Domain) -> None:
         self.sample, self.size = sample, sample.effective_size
-        low, high = float(sample.low[0]), float(sample.high[0])
+        low, high = sample.low.item(), sample.high.item()
         span = high - low
         bounds = [end for end in (domain.low, domain.high) if low - 10 * span < end < high + 10 * span]
         self.is_mirrored = bool(bounds) and not domain.periodic
@@ -47,51 +50,79 @@ class Column:
         self.unit = (domain.high - domain.low) * (1 + self.is_mirrored) if self.is_closed else span * _OFF_LATTICE
         self._edge = domain.low if domain.periodic else bounds[0] if bounds else None
         self.widest = (0.125 if self.is_mirrored else 0.25) if self.is_closed else 2.0
-        self.ties = Ties()
-        if sample.rows > _SORTED_ROWS and not sample.is_counts:
-            self._start_condensed(sample)
-            if not (self._is_lumpy() and _seems_tied(sample)):
+        self.ties, self._untied = _NO_TIES, sample
+        if sample.rows <= _SORTED_ROWS or sample.is_counts:
+            values, weights = distinct(sample.columns[0], sample.weights)
+        else:
+            glimpse = sample.glimpse[0]
+            is_plainly_tied = np.count_nonzero(glimpse[1:] == glimpse[:-1]) > len(glimpse) // 4
+            if not is_plainly_tied:
+                self._start_condensed(sample)
+            if not (is_plainly_tied or self._is_lumpy()):
                 return
-        values, weights = _distinct(sample)
-        if isinstance(sample, Condensed) and sample.grain[0]:
-            self.ties = cell_ties(values, weights, sample)
-        elif sample.is_counts or len(values) < sample.rows:
-            self.ties = find_ties(values, weights / sample.total, self.size)
-        self._start(values, weights)
+            probe = Probe(sample)
+            found = None if is_grainy(sample) else probe.without_atoms()
+            if found or not probe.seems_tied:
+                self._untied, self.ties = found or (sample, _NO_TIES)
+                if is_plainly_tied:
+                    self._start_condensed(sample)
+                return
+            values, weights = probe.distinct()
+        if weights is not None:
+            if isinstance(sample, Condensed) and sample.grain[0]:
+                self.ties = cell_ties(values, weights, sample)
+            elif sample.is_counts or len(values) < sample.rows:
+                self.ties = find_ties(values, weights / sample.total, self.size)
+        self._start(values, weights, self.ties.step)
 
-    def _start(self, values: Floats, weights: Floats) -> None:
+    def _start(self, values: Floats, weights: Floats | None, step: float) -> None:
         """Take sorted distinct values."""
-        self._distinct = values
-        if len(values) > _SORTED_ROWS:
-            self._start_condensed(Sample.of(values, weights, workers=self.sample.workers))
+        self._distinct, count = values, len(values)
+        if count > _SORTED_ROWS:
+            self._start_condensed(Sample(values[None], values[:1], values[-1:], weights, workers=self.sample.workers))
             return
-        self.anchor = float(values[len(values) // 2]) if self._edge is None else self._edge
-        self.values, self.weights, self.width = (values - self.anchor) / self.unit, weights / weights.sum(), 0.0
+        self.is_patternless = self._edge is None and not step
+        below, above = values.item((count - 1) // 2), values.item(count // 2)
+        self.anchor = below + (above - below) / 2 if self._edge is None else self._edge
+        self.values, self.width = values - self.anchor, 0.0
+        self.values /= self.unit
+        if weights is None:
+            self.weights = np.empty(count)
+            self.weights.fill(1 / count)
+        else:
+            self.weights = weights / weights.sum()
 
     def _start_condensed(self, source: Sample) -> None:
-        self._source, low = source, float(source.low[0])
+        self._source, self.is_patternless = source, False
+        low, high = source.low.item(), source.high.item()
         first, middle, third = source.glimpse[0, len(source.glimpse[0]) * np.arange(1, 4) // 4].tolist()
         # Measured from a far outlier, the other values would lose their digits.
-        self.anchor = self._edge if self._edge is not None else low if middle - low < 1e8 * (third - first) else middle
+        self.anchor = low + (high - low) / 2 if high - low < 1e8 * (third - first) else middle
+        self.anchor = self.anchor if self._edge is None else self._edge
         width = _FIRST_WIDTH
         while 0 < third - first < 200 * width * self.unit:
-            width /= 4
+            width /= 2
         self._condense(width)
 
     def _is_lumpy(self) -> bool:
         """Whether the cells' counts vary more than chance allows. Rounding far finer than a cell leaves no mark."""
         steps = np.minimum(np.diff(np.floor(self.values / self.width)), 3).astype(np.intp)
         bends = np.convolve(np.bincount(np.append(0, np.cumsum(steps)), self.weights), [1.0, -2.0, 1.0])
-        return bool(bends @ bends / 6 * self.size > 1 + MATERIAL_TIES / 2)
+        return bool(inner(bends, bends) / 6 * self.size > 1 + MATERIAL_TIES / 2)
 
     @property
     def untied(self) -> Column:
         """The column without the ties that rounding does not explain. Cached, it would keep its own data alive."""
-        if self.ties.weights is None:
+        if self.ties.weights is None and self._untied is self.sample:
             return self
         column = copy.copy(self)
         column.size = self.ties.size
-        column._start(self._distinct, self.ties.weights)
+        if self.ties.weights is not None:
+            column._start(self._distinct, self.ties.weights, self.ties.step)
+        elif self._untied.rows > _SORTED_ROWS:
+            column._start_condensed(self._untied)
+        else:
+            column._start(*distinct(self._untied.columns[0], self._untied.weights), 0.0)
         return column
 
     @property
@@ -102,22 +133,24 @@ class Column:
         values = self._source.glimpse[0] / self.unit if self.width else self.values
         gaps = values[1:] - values[:-1]
         gaps.partition(len(gaps) // 2)
-        gap = float(gaps[len(gaps) // 2]) * (len(values) / self._source.rows if self.width else 1.0)
-        return max(gap, math.ulp(self.values[len(self.values) // 2]))
+        gap = gaps.item(len(gaps) // 2) * (len(values) / self._source.rows if self.width else 1.0)
+        return max(gap, math.ulp(self.values.item(len(self.values) // 2)))
 
     def refine(self, width: float) -> None:
         """Make the cells no wider than ``width``, a power of two."""
         if width < self.width:
-            self._condense(width if 1 <= width * _WINDOW_CELLS < 4 else width / 4)  # One level ahead, if that is cheap.
+            self._condense(width)
 
     def _condense(self, width: float) -> None:
         """Accumulate the most crowded window of cells, then what lay outside it, until few rows are left."""
         rest, cell, parts = self._source, width * self.unit, []
         while True:
             start, stop, glimpse = float(rest.low[0]), float(rest.high[0]), rest.glimpse[0]
-            is_partial = stop - start > _WINDOW_CELLS * cell
+            bulk = float(glimpse[-1 - len(glimpse) // 256] - glimpse[len(glimpse) // 256])
+            window = min(max(3 * bulk, _WINDOW_CELLS // 16 * cell), _WINDOW_CELLS * cell)
+            is_partial = stop - start > window
             if is_partial:
-                half = _WINDOW_CELLS * cell / 2
+                half = window / 2
                 crowds = np.searchsorted(glimpse, glimpse + half, "right") - np.searchsorted(glimpse, glimpse - half)
                 best = np.flatnonzero(crowds == crowds.max())
                 centre = float(glimpse[best[len(best) // 2]])
@@ -126,7 +159,7 @@ class Column:
             cells = accumulate(
                 rest, origin, cell, int(min((stop - origin) / cell, 2 * _WINDOW_CELLS)) + 2, keep_outside=is_partial
             )
-            if not _SORTED_ROWS < len(cells.outside) < 0.9 * rest.rows:
+            if not max(_SORTED_ROWS, self._source.rows // 128) < len(cells.outside) < 0.9 * rest.rows:
                 parts.append(cells.points(self.anchor))
                 break
             parts.append(Cells(origin, cell, cells.moments, np.empty(0), np.empty(0)).points(self.anchor))
@@ -141,10 +174,14 @@ class Column:
         gaps = np.diff(self.values, prepend=-np.inf, append=np.inf)
         return float(np.minimum(gaps[:-1], gaps[1:]).max(initial=0.0, where=self.weights * self.size < 1.5))
 
-    @property
-    def median(self) -> float:
-        """The middle value; for a condensed column, to within a cell."""
-        return float(self.values[np.searchsorted(np.cumsum(self.weights), 0.5 - 1e-9)])
+    def centre(self) -> float:
+        """In the data's units, a place in the bulk that is the same from either end."""
+        if not self.width:
+            count = len(self.values)
+            return self.anchor + self.unit * (self.values.item((count - 1) // 2) + self.values.item(count // 2)) / 2
+        first, middle, third = np.interp([0.25, 0.5, 0.75], self.weights.cumsum() - self.weights / 2, self.values)
+        mean = inner(self.weights, self.values)
+        return self.anchor + self.unit * (mean if abs(mean - middle) <= 1000 * (third - first) else float(middle))
 
     def std(self) -> float:
         """The standard deviation; on a circle, that of the wrapped normal with the same mean resultant."""
@@ -155,7 +192,17 @@ class Column:
             phases -= math.atan2(weights @ np.sin(phases), weights @ np.cos(phases))
             shortfall = min(2 * float(weights @ np.sin(phases / 2) ** 2), 0.8)  # At 0.8 it equals a uniform's.
             return math.sqrt(-2 * math.log1p(-shortfall) * size / (size - 1)) / (2 * math.pi)
-        return math.sqrt(float(weights @ (values - weights @ values) ** 2) * size / (size - 1))
+        gaps = values - inner(weights, values)
+        gaps *= gaps
+        return math.sqrt(inner(weights, gaps) * size / (size - 1))
+
+    def bulk(self) -> float:
+        """The length of an interval that holds at least half of the weight."""
+        if self.sample.weights is None and len(self.values) == self.sample.rows and not self.width:
+            first = (len(self.values) - 1) // 4
+            return self.values.item(-1 - first) - self.values.item(first)
+        first, third = self.weights.cumsum().searchsorted([0.25 - 1e-9, 0.75 + 1e-9]).tolist()
+        return self.values.item(third) - self.values.item(first) + 2 * self.width
 
     def quartiles(self) -> Floats:
         """The first and third; for a condensed column, to within a cell."""
@@ -170,27 +217,3 @@ class Column:
             return std
         first, third = self.quartiles()
         return min(std, float(third - first) / 1.349) if third - first > 1e-9 * max(abs(first), abs(third)) else std
-
-
-def _distinct(sample: Sample) -> tuple[Floats, Floats]:
-    """The sorted distinct values, and the total weight of each."""
-    if sample.weights is None:
-        values, weights = np.sort(sample.columns[0]), None
-    else:
-        order = np.argsort(sample.columns[0])
-        values, weights = sample.columns[0, order], sample.weights[order]
-    is_new = values[1:] != values[:-1]
-    if is_new.all():
-        return values, np.ones(len(values)) if weights is None else weights
-    starts = np.append(0, np.flatnonzero(is_new) + 1)
-    totals = np.diff(starts, append=float(len(values))) if weights is None else np.add.reduceat(weights, starts)
-    return values[starts], totals
-
-
-def _seems_tied(sample: Sample) -> bool:
-    """Whether 16√n random rows hold even a third of the ties that would matter."""
-    picks = np.sort(np.random.default_rng(0).integers(sample.rows, size=16 * math.isqrt(sample.rows), dtype=np.uint32))
-    values = np.sort(sample.columns[0].take(picks[1:][picks[1:] != picks[:-1]]))
-    repeats = np.flatnonzero(values[1:] == values[:-1])
-    run_lengths = np.unique(values[repeats], return_counts=True)[1] + 1.0
-    return bool(run_lengths @ (run_lengths - 1) * sample.rows / len(values) ** 2 > MATERIAL_TIES / 3)

@@ -37,6 +37,7 @@ class Optimum:
 def cross_validate(
     sample: Sample,
     rule: str,
+    centres: Floats,
     start: Floats,
     floors: Floats,
     ceilings: Floats,
@@ -46,15 +47,21 @@ def cross_validate(
 ) -> Optimum:
     """Search from ``start``, a lower triangular root whose diagonal is kept between ``floors`` and ``ceilings``.
 
-    The sample's first columns are continuous, one for each domain, and the rest are those of the ``kernels``. Past
-    ``MOST_ROWS`` distinct rows the search runs on a subsample, and the result is scaled to the full size at the
-    asymptotic rates: n^(-1/(q+4)) for bandwidths, and its square for smoothing weights (1/n if q = 0).
+    The sample's first columns are continuous, one for each domain and each of the rough ``centres``, and the rest are
+    those of the ``kernels``. Past ``MOST_ROWS`` distinct rows the search runs on a subsample, and the result is scaled
+    to the full size at the asymptotic rates: n^(-1/(q+4)) for bandwidths, and its square for smoothing weights (1/n if
+    q = 0).
     """
     from scipy.linalg import solve_triangular
     from scipy.optimize import minimize
 
     q, tops = len(start), np.array([largest_weight(kernel) for kernel in kernels])
-    subsample = representative(sample, np.append(np.abs(start).sum(axis=1), np.ones(len(kernels))), MOST_ROWS)
+    spans = (sample.high - sample.low)[q:]
+    middles, spreads = (
+        np.append(centres, sample.low[q:] + spans / 2),
+        np.append(np.hypot.reduce(np.abs(start), axis=1), spans + 1),
+    )
+    subsample = representative(sample, middles, spreads, MOST_ROWS)
     share = min(subsample.effective_size / sample.effective_size, 1.0)
     follows_outliers = rule == "lcv" and bool((floors < ceilings).any())
     whitened, domains = _whitened(subsample, start / share ** (1 / (q + 4)), domains, follows_outliers)

@@ -17,6 +17,8 @@ from parzen._math.domain import Domain
 from parzen._math.sample import Sample
 
 _NOTABLE_MASS = 0.1
+_LARGE_SIZE = 1e4
+_AUTOMATIC = TITLES["auto"] + " (improved Sheather-Jones), checked by cross-validation"
 
 
 class ColumnSelector:
@@ -24,17 +26,19 @@ class ColumnSelector:
 
     def __init__(self, sample: Sample, name: str, domain: Domain) -> None:
         self.column, self.name = Column(sample, domain), name
-        self.sums = PairSums(self.column)
         self.rounding_floor = self.column.ties.floor / self.column.unit
         self._spacing_floor = self.column.spacing / 2  # Binds where the density is infinite at some point.
-        self.top = self.column.widest
+        self.top, self._automatic = self.column.widest, 0.0
+
+    @property
+    def automatic(self) -> float:
+        if not self._automatic:
+            self._automatic = plug_in.automatic(self.column.untied, max(self.rounding_floor, self._spacing_floor))
+        return self._automatic
 
     @cached_property
-    def automatic(self) -> float:
-        untied = self.column.untied
-        return plug_in.automatic(
-            self.sums if untied is self.column else PairSums(untied), max(self.rounding_floor, self._spacing_floor)
-        )
+    def sums(self) -> PairSums:
+        return PairSums(self.column)
 
     @cached_property
     def floor(self) -> float:
@@ -88,8 +92,10 @@ class ColumnSelector:
 
     def _automatic_reason(self) -> str:
         ties, atom = self.column.ties, self.column.ties.atom
+        if not (ties.step or ties.excess):
+            return _AUTOMATIC + "."
         return sentence(
-            TITLES["auto"] + " (improved Sheather-Jones), checked by cross-validation",
+            _AUTOMATIC,
             f"point masses, the largest at {atom[0]:.10g}, were set aside" if atom else "",
             "repeated values counted as one row each" if ties.excess and not ties.step and not atom else "",
             "heaps on favoured values were smoothed over" if ties.is_heaped else "",
@@ -103,7 +109,7 @@ class ColumnSelector:
         unit = self.column.unit
         if rule in ("sj", "isj"):
             equation = self._equation(rule)
-            return lambda h: h - equation(h / unit) * unit
+            return lambda h: h - math.exp(equation(math.log(h / unit))) * unit
         if rule == "lcv":
             return lambda h: self.column.size * (self._likelihood(h / unit, h / unit / 2) - math.log(unit))
         return lambda h: self._loss(rule, h / unit, h / unit) / unit
@@ -113,7 +119,10 @@ class ColumnSelector:
 
     def _root(self, rule: str) -> float:
         equation, start = self._equation(rule), self.top
-        while equation(start) > start:  # In a tiny sample, γ can overtake h again above the root.
+        if self.column.size > _LARGE_SIZE and not self.column.is_closed:  # No root lies above the bulk's width.
+            start = min(max(self.column.bulk(), 2 * self.floor), start)
+            start = start if equation(math.log(start)) < math.log(start) else self.top
+        while equation(math.log(start)) > math.log(start):  # In a tiny sample, γ can overtake h again above the root.
             start /= 1.2
             if start < max(self.automatic / 2, self.floor):
                 return self.top
@@ -124,7 +133,7 @@ class ColumnSelector:
             return -self._likelihood(h, finest)
         if rule == "bcv":
             return plug_in.biased_score(self.sums, h)
-        return plug_in.least_squares_score(self.sums, h, 4.0 if h > self.automatic / 3 or finest else 1.5)
+        return plug_in.least_squares_score(self.sums, h, 4 if h > self.automatic / 3 or finest else 2)
 
     def _optimum(self, rule: str) -> float:
         """The best local minimum of the loss above the floor; failing that, the end towards which it falls."""
@@ -156,13 +165,16 @@ class ColumnSelector:
 
     def _scan(self, rule: str) -> tuple[list[float], list[float]]:
         """Losses on a geometric grid around the default, extended at each end for as long as they fall there."""
-        is_slow = rule == "lcv" and self.column.size > 1e4
+        is_large = self.column.size > _LARGE_SIZE
+        is_slow = rule == "lcv" and is_large
         ratio, narrowest = (
             (2**0.5, 2.5 if self.column.size < 1e6 else 1.9) if is_slow else (2**0.2, 7.5 if rule == "lscv" else 4.0)
         )
         start = min(self.automatic, self.top)
         grid, losses = [start], [self._loss(rule, start)]
-        while grid[-1] < self.top and (not is_slow or grid[-1] < 2.5 * start or losses[-1] < losses[-2]):
+        while grid[-1] < self.top and (
+            not is_large or grid[-1] < (2.5 if is_slow else 10) * start or losses[-1] < losses[-2]
+        ):
             grid.append(min(grid[-1] * ratio, self.top))
             losses.append(self._loss(rule, grid[-1]))
         while grid[0] > max(self.floor, start * 1e-9) and (

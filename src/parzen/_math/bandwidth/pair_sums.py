@@ -4,115 +4,187 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from parzen._math.bandwidth.column import Column
 from parzen._math.sample import Floats
 
-# Level k has cells of width 2⁻ᵏ, for Gaussians at least 4 cells wide. Levels are 4 apart while they are cheap, then 2.
-_LAST_CHEAP_LEVEL = 12
-_FIRST_CIRCLE_LEVEL = 8
+STEPS = 8
+"""Entries in a table for each doubling of the Gaussian's width."""
+
+_ORDERS = range(2, 11)  # Of the tables.
 _REACH = 8  # Deviations beyond which two points do not interact.
-_THIN_FROM = 1 << 14
+_FEW_POINTS = 2048
+_CHEAP_LEVEL = 12
+_LONGEST = 4096  # A longer spectrum is cut down to the lags that its Gaussians reach.
+_THIN_FROM = 1 << 13
+_LARGE_SIZE = 1 << 14
 _NEGLIGIBLE_PAIRS = 1e-6
 _MOST_CELLS = 1 << 21
+
+
+class _Level(NamedTuple):
+    """A spectrum on cells of width 2⁻ᵏ, for Gaussians under ``widest`` cells; and its products with powers of ω²."""
+
+    k: int
+    widest: int
+    length: int
+    terms: list[Floats]
 
 
 class PairSums:
     """Call with (g, r) for g^(2r+1) (-1)^r Σᵢ Σⱼ wᵢ wⱼ φ^(2r)(xᵢ - xⱼ), where φ is the N(0, g²) density.
 
     The sum includes i = j. It estimates the integral of the squared r-th derivative of the density, and the power of
-    g frees it of units, so that it cannot overflow. Lengths are in the column's ``unit``.
+    g frees it of units, so that it cannot overflow. Lengths are in the column's ``unit``. Sums that may be ``rough``,
+    by a percent or so, come from a plain histogram if the values have no pattern that could beat against its cells.
     """
 
-    def __init__(self, column: Column) -> None:
-        self.column, self.size = column, column.size
-        self._spectra: dict[int, tuple[Floats, list[Floats], float, float]] = {}
+    def __init__(self, column: Column, rough: bool = False) -> None:
+        self.column, self.size, self.is_rough = column, column.size, rough
+        self._levels: list[_Level] = []  # The finest first.
+        self._octaves: dict[int, list[float]] = {}
 
-    def __call__(self, g: float, order: int, cells: float = 4.0) -> float:
-        """Fewer ``cells`` for each deviation give a rougher sum from a cheaper level."""
-        level = self._level(g, cells)
-        squares, terms, width, length = self._spectra.get(level) or self._add_level(level)
+    def __call__(self, g: float, order: int, cells: int = 4) -> float:
+        """Fewer ``cells`` for each deviation, a power of two, allow a rougher sum from a cheaper level."""
+        k, _, length, terms = self._level(math.floor(math.log2(g)), cells)
+        squares = _squared_frequencies(length)
         while len(terms) <= order:
             terms.append(terms[-1] * squares)
-        g /= width
-        count = int((1.1 + 0.04 * order) * length / g) + 2  # Higher frequencies are smoothed away.
+        g = math.ldexp(g, k)
+        count = _passed(length, g, order)
         total = float(terms[order][:count].dot(np.exp(squares[:count] * (-0.5 * g * g))))
         return total * g ** (2 * order + 1) + 1e-100  # On a circle, the sum can vanish.
 
-    def is_affordable(self, g: float, cells: float) -> bool:
-        """False if a large sample would need a costly level, finer than any so far."""
-        return self.size < _THIN_FROM or self._level(g, cells) <= max(_LAST_CHEAP_LEVEL + 2, *self._spectra)
+    def log(self, u: float, order: int) -> float:
+        """The log of the sum at g = exp(u)."""
+        return math.log(self(math.exp(u), order))
 
-    def _level(self, g: float, cells: float) -> int:
-        level = math.ceil(math.log2(cells / g))
-        level += -level % (4 if level <= _LAST_CHEAP_LEVEL else 2)
-        return max(level, _FIRST_CIRCLE_LEVEL) if self.column.is_closed else level
+    def tabulated_log(self, u: float, order: int) -> float:
+        """The same from a table, for orders 2 to 10. It moves a bandwidth by under 0.1%."""
+        u *= 11.541560327111707  # STEPS / ln 2
+        step = math.floor(u)
+        logs = self._octaves.get(step >> 3) or self._tabulate(step >> 3)
+        at = 9 * order - 18 + (step & 7)
+        return logs[at] + (logs[at + 1] - logs[at]) * (u - step)
 
-    def _add_level(self, level: int) -> tuple[Floats, list[Floats], float, float]:
-        column, width = self.column, 2.0**-level
+    def overlaps(self, step: int, count: int) -> list[float]:
+        """Up to ``count`` sums of order 0, from g = 2^(step/STEPS) down by factors of √2, to no less than a cell."""
+        k, _, length, terms = self._level(step // STEPS, 2)
+        return (_overlap_kernels(length)[step + k * STEPS :: -STEPS // 2][:count] @ terms[0]).tolist()
+
+    def _tabulate(self, octave: int) -> list[float]:
+        k, _, length, terms = self._level(octave, 4)
+        kernels = _derivative_kernels(length, octave + k)
+        logs = self._octaves[octave] = np.log(kernels.dot(terms[0][: kernels.shape[1]])).tolist()
+        return logs
+
+    def _level(self, octave: int, cells: int) -> _Level:
+        """A level on which Gaussians from 2^octave to twice that are at least ``cells`` wide."""
+        least = cells.bit_length() - 1 - octave
+        for level in self._levels:
+            if least <= level.k < level.widest.bit_length() - 1 - octave:
+                return level
+        column = self.column
+        k = least + 3 if len(column.values) <= _FEW_POINTS else min(max(_CHEAP_LEVEL, least + 1), least + 3)
+        if column.width:  # Spare another pass over the rows.
+            k = min(k, max(least, round(-math.log2(column.width))))
+        k = max(k, 4) if column.is_closed else k
+        widest = 8 << (k + octave)
+        power, length = self._spectrum(2.0**-k, widest)
+        level = _Level(k, widest, length, [power])
+        self._levels.append(level)
+        self._levels.sort(key=lambda level: -level.k)
+        return level
+
+    def _spectrum(self, width: float, widest: int) -> tuple[Floats, int]:
+        """|Σ w exp(-iωx)|² at ω = 2πk/length, times the share of each ω in an integral over them."""
+        column = self.column
         column.refine(width)
-        values, weights = column.values, column.weights
-        positions = values / width
+        reach = widest * (5 if self.is_rough and self.size < _LARGE_SIZE else _REACH)
+        positions, weights = column.values * (1 / width), column.weights
         if column.is_mirrored:
             positions, weights = np.abs(positions), weights * math.sqrt(0.5)
-            if values[0] < 0:
+            if column.values[0] < 0:
                 positions, weights = positions[::-1], weights[::-1]
             positions, weights = np.append(-positions[::-1], positions), np.append(weights[::-1], weights)
-        reach = _REACH * (64 if level <= _LAST_CHEAP_LEVEL else 16)
-        power, length = _power_spectrum(positions, weights, 1 / width if column.is_closed else math.inf, reach)
+        period, lone = 1 / width if column.is_closed else math.inf, 0.0
+        if _THIN_FROM < positions[-1] - positions[0] <= period - reach:
+            share = max(_NEGLIGIBLE_PAIRS, 0.1 * self.is_rough / self.size)
+            positions, weights, lone = _thin(positions, weights, reach, min(share, 1e-3))
+        cells = np.rint(positions)
+        slots, length = _slots(cells, period, reach)
+        if self.is_rough and column.is_patternless:
+            transform = np.fft.rfft(np.bincount(slots, weights, length))
+        else:
+            transform = _transform(slots, positions - cells, weights, length)
+        power = np.abs(transform)
+        power *= power
+        if length > _LONGEST:
+            lags, length = np.fft.irfft(power, length), 2 * _REACH * widest
+            power = np.fft.hfft(lags[: length // 2 + 1])[: length // 2 + 1]
+        if lone:
+            power += lone
         power *= 2 / length
         power[0] /= 2
-        spectrum = self._spectra[level] = (_frequencies(length)[0], [power], width, float(length))
-        return spectrum
+        return power, length
 
 
-def _power_spectrum(positions: Floats, weights: Floats, period: float, reach: int) -> tuple[Floats, int]:
-    """|Σ w exp(-iωx)|² at ω = 2πk/length, for sorted positions in cells, after closing the gaps that no pair spans."""
-    lone = 0.0
-    if _THIN_FROM < positions[-1] - positions[0] <= period - reach:
-        positions, weights, lone = _thin(positions, weights, reach)
-    cells = np.floor(positions)
-    offsets = positions - cells - 0.5
-    if period <= _THIN_FROM:
-        length = int(period)
-        slots = cells.astype(np.intp) % length
-    elif cells[-1] - cells[0] <= 2 * reach and period == math.inf:
-        slots = (cells - cells[0]).astype(np.intp)
-        length = fast_length(int(slots[-1]) + reach)
-    else:
-        slots, length = _close_gaps(cells, period, reach)
-    moments, term = np.empty((4, length)), weights
+def _transform(slots: np.ndarray, offsets: Floats, weights: Floats, length: int) -> np.ndarray:
+    """Σ w exp(-iω(slot + offset)), by Taylor's series in the offsets."""
+    moments = np.empty((4, length))
     for power in range(4):
-        moments[power] = np.bincount(slots, term, length)
-        term = term * offsets
-    transform = (np.fft.rfft(moments) * _frequencies(length)[1]).sum(axis=0)
-    return transform.real**2 + transform.imag**2 + lone, length
+        moments[power] = np.bincount(slots, weights, length)
+        weights = weights * offsets if power < 3 else weights
+    transforms = np.fft.rfft(moments)
+    factor, total = np.arange(length // 2 + 1) * (-2j * math.pi / length), transforms[3]
+    for power in (3, 2, 1):
+        total *= factor
+        total *= 1 / power
+        total += transforms[power - 1]
+    return total
 
 
-def _close_gaps(cells: Floats, period: float, reach: int) -> tuple[np.ndarray, int]:
-    """Each cell's place on a shorter circle, with the same distances between the cells that interact."""
-    gaps = np.append(np.diff(cells), cells[0] + period - cells[-1])
-    steps = np.minimum(gaps, reach).astype(np.intp)
-    length, widest = int(steps.sum()), int(gaps.argmax())
-    if gaps[widest] >= reach:
-        steps[widest] += fast_length(length) - length
-        length = fast_length(length)
-    length = min(length, _MOST_CELLS)  # A longer circle is wound round more than once.
-    return (np.cumsum(steps) - steps) % length, length
+def _slots(cells: Floats, period: float, reach: int) -> tuple[np.ndarray, int]:
+    """Each cell's place on a short circle, with the same distances between the cells that interact; and its length."""
+    if period <= _LONGEST:
+        return cells.astype(np.intp) % int(period), int(period)
+    first, last = cells.item(0), cells.item(-1)
+    if last - first <= min(_LONGEST, period) - reach:
+        return (cells - first).astype(np.intp), _round_length(int(last - first) + reach)
+    gaps = np.empty(len(cells))
+    np.subtract(cells[1:], cells[:-1], out=gaps[1:])
+    gaps[0] = first + period - last
+    steps = np.minimum(gaps, reach, out=gaps).astype(np.intp)
+    length, widest = int(steps.sum()), int(steps.argmax())
+    if steps[widest] == reach:
+        steps[widest] += _round_length(length) - length
+        length = _round_length(length)
+    steps[0] = 0
+    slots = steps.cumsum()
+    if slots[-1] < min(length, _MOST_CELLS) == length:
+        return slots, length
+    return slots % min(length, _MOST_CELLS), min(length, _MOST_CELLS)  # A longer circle is wound round more than once.
 
 
-def _thin(positions: Floats, weights: Floats, reach: int) -> tuple[Floats, Floats, float]:
-    """Drop the loneliest points, which hold a negligible share of the close pairs; return their Σw² too."""
-    below = np.append(0.0, np.cumsum(weights))
-    near = below[np.searchsorted(positions, positions + reach, "right")]
-    near -= below[np.searchsorted(positions, positions - reach)] + weights
-    order = np.argsort(near)
-    pairs = np.cumsum((weights * near)[order])
-    is_kept = np.ones(len(weights), bool)
-    is_kept[order[: min(int(np.searchsorted(pairs, _NEGLIGIBLE_PAIRS * pairs[-1])), len(order) - 1)]] = False
-    return positions[is_kept], weights[is_kept], float(weights[~is_kept] @ weights[~is_kept])
+def _thin(positions: Floats, weights: Floats, reach: int, share: float) -> tuple[Floats, Floats, float]:
+    """Drop the loneliest stretches, which hold at most this share of the close pairs; return their Σw² too."""
+    blocks = np.rint(positions * (1 / reach))
+    edges = np.concatenate([[0], (blocks[1:] != blocks[:-1]).nonzero()[0] + 1, [len(blocks)]])
+    starts = edges[:-1]
+    masses, squares, blocks = np.add.reduceat(weights, starts), np.add.reduceat(weights**2, starts), blocks[starts]
+    across = masses[1:] * masses[:-1] * (blocks[1:] - blocks[:-1] == 1)
+    pairs = masses * masses - squares
+    pairs[1:] += across
+    pairs[:-1] += across
+    ranked = np.sort(pairs)
+    totals = ranked.cumsum()
+    is_kept = pairs >= ranked[min(int(totals.searchsorted(share * totals[-1], "right")), len(ranked) - 1)] * (1 - 1e-6)
+    is_kept[pairs.argmax()] = True
+    rows = is_kept.repeat(edges[1:] - starts)
+    return positions[rows], weights[rows], float(squares[~is_kept].sum())
 
 
 def fast_length(least: int) -> int:
@@ -121,15 +193,32 @@ def fast_length(least: int) -> int:
     return -(-least // step) * step
 
 
-def _frequencies(length: int) -> tuple[Floats, np.ndarray]:
-    """The squared frequencies, and the Taylor factors (-iω)ᵏ/k! that turn the moments' transforms into the points'."""
-    return (_remembered_frequencies if length <= _THIN_FROM else _new_frequencies)(length)
+def _round_length(least: int) -> int:
+    """One of few lengths, so that their tables can be kept."""
+    return fast_length(-(-least // 512) * 512)
 
 
-def _new_frequencies(length: int) -> tuple[Floats, np.ndarray]:
-    omega = np.arange(length // 2 + 1) * (2 * math.pi / length)
-    squares = omega * omega
-    return squares, np.stack([np.ones(len(omega)), -1j * omega, -squares / 2, 1j / 6 * omega * squares])
+def _passed(length: int, g: float, order: int) -> int:
+    """How many frequencies are not smoothed away."""
+    return int((1.1 + 0.04 * order) * length / g) + 2
 
 
-_remembered_frequencies = lru_cache(16)(_new_frequencies)
+@lru_cache(16)
+def _squared_frequencies(length: int) -> Floats:
+    return (np.arange(length // 2 + 1) * (2 * math.pi / length)) ** 2
+
+
+@lru_cache(64)
+def _derivative_kernels(length: int, octave: int) -> Floats:
+    """A row for each order and each step of an octave, both ends included, to multiply a spectrum by."""
+    g = 2.0 ** (octave + np.arange(STEPS + 1)[:, None] / STEPS)
+    squares = _squared_frequencies(length)[: _passed(length, 2.0**octave, _ORDERS[-1])] * g * g
+    damping = np.exp(-0.5 * np.minimum(squares, 400)) * g
+    return np.vstack([damping * squares**order + 1e-100 for order in _ORDERS])
+
+
+@lru_cache(16)
+def _overlap_kernels(length: int) -> Floats:
+    """The same for order 0, for every step from one cell to the widest Gaussian of any level."""
+    g = 2.0 ** (np.arange(8 * STEPS)[:, None] / STEPS)
+    return np.exp(-0.5 * np.minimum(_squared_frequencies(length) * g * g, 400)) * g

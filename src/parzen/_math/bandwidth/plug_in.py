@@ -6,17 +6,23 @@ import math
 from collections.abc import Callable
 
 from parzen._math.bandwidth.column import Column
-from parzen._math.bandwidth.pair_sums import PairSums
+from parzen._math.bandwidth.pair_sums import STEPS, PairSums
 
 ROUGHNESS = 0.5 / math.sqrt(math.pi)  # Of the standard normal density.
 PEAK = 1 / math.sqrt(2 * math.pi)
 _SQRT2 = math.sqrt(2)
+_LOG_SQRT2 = math.log(_SQRT2)
 _SMALLEST = 1e-280
 
-# 2 (1 + 2^-(r + 1/2))/3 times the size of the Gaussian's 2r-th derivative at zero.
-_DIFFUSION_CONSTANTS = [2 * (1 + 0.5 ** (r + 0.5)) / 3 * math.prod(range(1, 2 * r, 2)) * PEAK for r in range(12)]
+# For each order r: the log of 2 (1 + 2^-(r + 1/2))/3 times the size of the Gaussian's 2r-th derivative at zero, the
+# power that a stage takes, and the order of the sum that it needs.
+_STAGES = [
+    (math.log(2 * (1 + 0.5 ** (r + 0.5)) / 3 * math.prod(range(1, 2 * r, 2)) * PEAK), 1 / (2 * r + 3), r + 1)
+    for r in range(10)
+]
 
 Equation = Callable[[float], float]
+"""ln γ(h) as a function of ln h, for an equation h = γ(h)."""
 
 
 def _optimal(sums: PairSums, g: float, scale: float = 1.0) -> float:
@@ -36,18 +42,22 @@ def sheather_jones_equation(sums: PairSums) -> Equation:
     n, scale = sums.size, sums.column.robust_std()
     a, b = 1.24 * scale * n ** (-1 / 7), 1.23 * scale * n ** (-1 / 9)
     factor = 1.357 * b * (sums(a, 2) / sums(b, 3)) ** (1 / 7)
-    return lambda h: _optimal(sums, factor * (h / a) ** (5 / 7), n / (n - 1))
+    return lambda u: math.log(_optimal(sums, factor * (math.exp(u) / a) ** (5 / 7), n / (n - 1)))
 
 
 def diffusion_equation(sums: PairSums, stages: int = 7) -> Equation:
     """The right side of h = γ(h) in Botev, Grotowski and Kroese (2010), started at derivative ``stages``."""
+    log_sum, log_size = sums.tabulated_log if sums.is_rough else sums.log, math.log(sums.size)
+    steps, most = _STAGES[stages - 1 : 1 : -1], 0.0 if sums.column.is_closed else math.inf
+    last = math.log(ROUGHNESS) - log_size
 
-    def equation(h: float) -> float:
-        g = _SQRT2 * h
-        for order in range(stages - 1, 1, -1):
-            g *= _SQRT2 * (_DIFFUSION_CONSTANTS[order] / (sums.size * sums(g, order + 1))) ** (1 / (2 * order + 3))
-            g = min(g, 1.0) if sums.column.is_closed else g
-        return _optimal(sums, g)
+    def equation(u: float) -> float:
+        u += _LOG_SQRT2
+        for constant, power, order in steps:
+            u += _LOG_SQRT2 + (constant - log_size - log_sum(u, order)) * power
+            if u > most:
+                u = most
+        return u + 0.2 * (last - log_sum(u, 2))
 
     return equation
 
@@ -59,13 +69,13 @@ def largest_root(equation: Equation, top: float, floor: float, tolerance: float)
     """
     lowest = math.log(max(floor, _SMALLEST))
     upper = math.log(top)
-    upper_gap = math.log(equation(top)) - upper
+    upper_gap = equation(upper) - upper
     if upper_gap >= 0:
         return top
     step, lower, lower_gap = upper_gap, None, 0.0
     while abs(step) > tolerance:
         point = max(upper + step, lowest)
-        gap = math.log(equation(math.exp(point))) - point
+        gap = equation(point) - point
         if abs(gap) < 0.2 * tolerance:
             return math.exp(point + gap)
         if gap >= 0:
@@ -82,7 +92,7 @@ def largest_root(equation: Equation, top: float, floor: float, tolerance: float)
     return math.exp(upper + step)
 
 
-def least_squares_score(sums: PairSums, h: float, cells: float = 4.0) -> float:
+def least_squares_score(sums: PairSums, h: float, cells: int = 4) -> float:
     """∫f̂² minus twice the mean of the leave-one-out estimates."""
     n = sums.size
     return (sums(_SQRT2 * h, 0, cells) / _SQRT2 - 2 * (n * sums(h, 0, cells) - PEAK) / (n - 1)) / h
@@ -108,25 +118,25 @@ def oversmoothed(column: Column) -> float:
     return h
 
 
-def automatic(sums: PairSums, floor: float) -> float:
+def automatic(column: Column, floor: float) -> float:
     """The default: the diffusion equation's largest root, unless cross-validation is clearly for a narrower kernel.
 
     Small samples take more stages, which makes the root steadier but too large; it is trimmed to match. The largest
     root can smooth over fine structure, such as a claw. So narrower bandwidths are tried too, each charged its variance
     a second time, which noise alone seldom pays. The constants were fitted on ``benchmarks.densities.TUNING``.
     """
-    n = max(sums.size, 2.0)
+    sums, n = PairSums(column, rough=True), max(column.size, 2.0)
     stages = min(max(round(12 - 1.3 * math.log10(n)), 5), 10)
-    top = max(min(1.1 * oversmoothed(sums.column), sums.column.widest), floor)
-    root = max(largest_root(diffusion_equation(sums, stages), top, floor, 5e-3) * (1 - 0.05 * (stages - 5)), floor)
-    best, least, wider = root, math.inf, sums(_SQRT2 * root, 0, 1.5)
-    for step in range(7):
-        h = root / _SQRT2**step
-        if step and (h < 2 * floor or not sums.is_affordable(h, 1.5)):  # Near the floor, rounding would pay.
-            break
-        overlap = sums(h, 0, 1.5)
-        score = (wider / _SQRT2 - 2 * overlap + (2 * PEAK + 1.1 * ROUGHNESS) / n) / h
+    top = min(1.1 * oversmoothed(column), column.widest)
+    if not column.is_closed:  # No density with half its mass in a short interval needs a wide kernel.
+        top = min(top, (2 + column.is_mirrored) * column.bulk() * n**-0.2 or top)
+    root = largest_root(diffusion_equation(sums, stages), max(top, floor), floor, 5e-3)
+    root = max(root * (1 - 0.05 * (stages - 5)), floor)
+    halvings = min(max(math.floor(2 * math.log2(root / floor)) - 2, 0), 6)  # Near the floor, rounding would pay.
+    overlaps = sums.overlaps(round(STEPS * math.log2(_SQRT2 * root)), halvings + 2)
+    best, least, cost = 0, math.inf, (2 * PEAK + 1.15 * ROUGHNESS) / n
+    for step in range(len(overlaps) - 1):
+        score = (overlaps[step] / _SQRT2 - 2 * overlaps[step + 1] + cost) * _SQRT2**step
         if score < least:
-            best, least = h, score
-        wider = overlap
-    return best
+            best, least = step, score
+    return root / _SQRT2**best

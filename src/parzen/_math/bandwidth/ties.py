@@ -10,7 +10,8 @@ import numpy as np
 from parzen._math.sample import Floats
 
 MATERIAL_TIES = 0.3  # Equal values for each observation; fewer hardly move a selector.
-_MOST_GAPS = 1 << 16
+_MOST_GAPS = 1 << 13
+_LONG = 1 << 14
 _FLOOR_IN_STEPS = 2 / 3  # A Gaussian this wide turns a comb into a ripple of 0.03%.
 
 
@@ -40,6 +41,40 @@ class Ties:
         return _FLOOR_IN_STEPS * self.step
 
 
+def material_atom(size: float) -> float:
+    """In a long column, a point mass of fewer rows does not matter alone."""
+    return math.sqrt(MATERIAL_TIES * max(size - _LONG, 1.0))
+
+
+def least_atom(size: float) -> float:
+    """A point mass of fewer rows counts with the repeated rows."""
+    return material_atom(size) / 5
+
+
+def atom_shares(masses: Floats, squares: float, size: float) -> Floats:
+    """How much of each point mass to set aside, where the squares of all the counts add up to ``squares``.
+
+    Light ones go only if they stand out from the repeated rows, and the ties that the heavy ones leave are material.
+    Each limit sets in gradually, so that a sketch need not count exactly to agree.
+    """
+
+    def repeats_without(shares: Floats) -> float:
+        return max((squares - inner(shares, masses**2)) / max(size - inner(shares, masses), 1.0), 1.0)
+
+    def ramp(least: float) -> Floats:
+        return np.clip((masses / least) ** 2 - 1, 0, 1)
+
+    heavy = ramp(material_atom(size))
+    light = ramp(least_atom(size) * math.sqrt(repeats_without(ramp(least_atom(size)))))
+    light *= min(max((repeats_without(heavy) - 1) / MATERIAL_TIES - 1, 0), 1)
+    return np.maximum(heavy, light)
+
+
+def material_repeats(repeats: float) -> float:
+    """The factor by which repeated rows lower the effective size. It too sets in gradually."""
+    return min(repeats, 1 + 1.5 * max(repeats - 1 - MATERIAL_TIES, 0.0))
+
+
 def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
     """Explain the ties among ``size`` observations, from their sorted distinct values and weights that sum to 1.
 
@@ -47,31 +82,44 @@ def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
     the values are evenly spaced. If not, rows were repeated, and each distinct value counts as one weighted row.
     Heaps on rounded values count as noise, which lowers the effective size.
     """
-    tied = float(weights @ weights) - 1 / size
+    tied = inner(weights, weights) - 1 / size
     if tied * size < MATERIAL_TIES:
         return Ties()
-    counts = weights * size
-    beside = np.maximum(np.append(counts[1:], 0.0), np.append(0.0, counts[:-1]))
-    is_atom = counts > 3 * beside + max(5, math.log(len(counts)))  # More values give chance more tries.
-    heaviest = np.argmax(counts * is_atom)
-    atom = (float(values[heaviest]), float(weights[heaviest])) if is_atom[heaviest] else None
-    kept = np.where(is_atom, beside, counts)
-    total, squares = float(kept.sum()), float(kept @ kept)
+    kept, atom = weights * size, None
+    # More values give chance more tries.
+    margin, last = max(5, math.log(len(kept)), least_atom(size)), len(kept) - 1
+    heavy = (kept > margin).nonzero()[0]
+    beside = np.maximum(kept[heavy - 1] * (heavy > 0), kept.take(heavy + 1, mode="clip") * (heavy < last))
+    is_atom = kept[heavy] > 3 * beside + margin
+    if is_atom.any():
+        heavy, beside = heavy[is_atom], beside[is_atom]
+        cut = (kept[heavy] - beside) * atom_shares(kept[heavy] - beside, tied * size**2 + size, size)
+        heaviest = heavy[(kept[heavy] * (cut > 0)).argmax()]
+        atom = (float(values[heaviest]), float(weights[heaviest])) if cut.any() else None
+        kept[heavy] -= cut
+    total, squares = float(kept.sum()), inner(kept, kept)
     step = _rounding_step(values, kept) if squares > (1 + MATERIAL_TIES) * total else 0.0
-    neighbours = float(kept[1:] @ (kept[:-1] * (np.diff(values) < 1.5 * step)))  # Pairs one step apart.
-    if step and _is_heaped(kept, neighbours):
+    if not step:
+        return Ties(kept, total / material_repeats(squares / total), 0.0, tied, atom)
+    neighbours = inner(kept[1:], kept[:-1] * (values[1:] - values[:-1] < 1.5 * step))  # Pairs one step apart.
+    if _is_heaped(kept, total, squares, neighbours):
         return Ties(kept, total**2 / max(squares - neighbours, total), step, tied, atom, is_heaped=True)
-    if step:
-        return Ties(kept if atom else None, total, step, float(counts @ counts - squares) / size**2, atom)
-    return Ties(kept, total**2 / squares, 0.0, tied, atom)
+    return Ties(
+        kept if atom else None, total, step, max(tied + 1 / size - squares / size**2, 0.0) if atom else 0.0, atom
+    )
 
 
-def _is_heaped(counts: Floats, neighbours: float) -> bool:
+def inner(first: np.ndarray, second: np.ndarray) -> float:
+    """The inner product, without the threads that BLAS wakes for long vectors in double precision."""
+    return float(first.dot(second) if len(first) < 8192 or first.itemsize == 4 else np.einsum("i,i", first, second))
+
+
+def _is_heaped(counts: Floats, total: float, squares: float, neighbours: float) -> bool:
     """Whether many values are far more ragged in their counts than chance allows, as when people favour round ones."""
-    total, squares, bends = counts.sum(), counts @ counts, np.diff(counts, 2)
     if squares < 5 * total and neighbours < 0.75 * (squares - total):  # Few to a step, and then bends tell little.
         return bool(total**2 > 10 * squares)
-    excess = bends @ bends / 6 - total
+    bends = counts[2:] + counts[:-2] - 2 * counts[1:-1]
+    excess = inner(bends, bends) / 6 - total
     return bool(total**2 > 20 * squares and excess > max(0.1 * squares, 4 * math.sqrt(squares)))
 
 
@@ -91,4 +139,6 @@ def _rounding_step(values: Floats, counts: Floats) -> float:
 
 
 def _weighted_quantile(values: Floats, weights: Floats, level: float) -> float:
-    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
+    order = values.argsort()
+    below = weights[order].cumsum()
+    return float(values[order[below.searchsorted(level * below[-1])]])

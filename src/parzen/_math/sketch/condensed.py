@@ -92,14 +92,14 @@ def is_grainy(sample: Sample) -> bool:
     return isinstance(sample, Condensed) and bool(sample.grain.any())
 
 
-def binned_power(sample: Sample, width: float, offset: float, shape: list[int]) -> Floats:
-    """The power spectrum that the rows' shares in bins that wrap round can be expected to have.
+def binned_power(sample: Sample, shape: list[int]) -> Floats:
+    """The power spectrum that the rows' shares in unit bins that wrap round can be expected to have.
 
     Whole points would beat against the bins, and leave ripples that look like curvature. So they are spread by a
     quadratic spline, and what that does to the signal and to each row's pair with itself is then undone.
     """
     assert isinstance(sample, Condensed)
-    positions = np.clip(sample.columns * (1 / width) + offset, -1e15, 1e15)
+    positions = np.clip(sample.columns + 0.5, -1e15, 1e15)
     counts, bins = np.zeros(math.prod(shape)), np.floor(positions)
     t = positions - bins
     shares = np.array([(1 - t) ** 2 / 2, 0.5 + t * (1 - t), t * t / 2])
