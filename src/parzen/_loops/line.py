@@ -184,39 +184,6 @@ def sum_line(
 
 
 @loop
-def count_in_cells(queries: Floats, origin: float, inverse_width: float, stride: int, counts: Integers) -> None:
-    for i in range(0, len(queries), stride):
-        position = (queries[i] - origin) * inverse_width
-        if 0 <= position < len(counts):
-            counts[int(position)] += 1
-
-
-@loop
-def look_up(queries: Floats, origin: float, inverse_width: float, rows: Integers, series: Floats, out: Floats) -> None:
-    """Evaluate the polynomial of each query's cell. Row 0 of ``series`` is for queries in no cell."""
-    for i in range(len(queries)):
-        position = (queries[i] - origin) * inverse_width
-        is_inside = 0 <= position < len(rows)
-        cell = np.uintp(position if is_inside else 0.0)
-        row = np.uintp(rows[cell] if is_inside else 0)
-        t = 2 * (position - cell) - 1
-        square, even, odd = t * t, series[row, NODES - 2], series[row, NODES - 1]
-        for k in (12, 10, 8, 6, 4, 2, 0):
-            even, odd = even * square + series[row, k], odd * square + series[row, k + 1]
-        out[i] = even + t * odd
-
-
-@loop
-def look_up_linear(queries: Floats, origin: float, inverse_width: float, segments: Floats, out: Floats) -> None:
-    """Evaluate the (value, rise) of each query's cell; NaN outside the cells."""
-    for i in range(len(queries)):
-        position = (queries[i] - origin) * inverse_width
-        is_inside = 0 <= position < len(segments)
-        cell = np.uintp(position if is_inside else 0.0)
-        out[i] = segments[cell, 0] + segments[cell, 1] * (position - cell) if is_inside else np.nan
-
-
-@loop
 def count_below(
     values: Floats, starts: Integers, inverse_width: float, queries: Floats, reach: float, out: Integers
 ) -> None:

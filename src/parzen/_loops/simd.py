@@ -147,19 +147,41 @@ def store(_: Any, memory: Any, index: Any, vector: Any) -> Any:
     return types.void(memory, types.intp, vector), generate
 
 
-@intrinsic
-def add_powers(_: Any, memory: Any, index: Any, weight: Any, t: Any) -> Any:
-    """``memory[index : index + 4] += weight * (1, t, t², t³)``."""
+@intrinsic(prefer_literal=True)
+def add_powers(_: Any, memory: Any, index: Any, weight: Any, t: Any, count: Any) -> Any:
+    """``memory[index : index + count] += weight * (1, t, t², ...)``, for a constant power of two ``count``."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, memory, arguments[0], arguments[1], lanes=4)
-        weights, ts = (_broadcast(builder, number, 4) for number in arguments[2:])
-        odd = _shuffle(builder, weights, builder.fmul(weights, ts), [0, 5, 2, 7])
-        upper = _shuffle(builder, ts.type([1.0] * 4), builder.fmul(ts, ts), [0, 1, 6, 7])
-        powers = builder.fmul(odd, upper, flags=["contract"])
+        lanes = count.literal_value
+        address = _address(context, builder, memory, arguments[0], arguments[1], lanes)
+        powers, factor = (_broadcast(builder, number, lanes) for number in arguments[2:4])
+        for bit in range(lanes.bit_length() - 1):
+            has_bit = [lane + lanes * (lane >> bit & 1) for lane in range(lanes)]
+            factors = _shuffle(builder, factor.type([1.0] * lanes), factor, has_bit)
+            powers, factor = builder.fmul(powers, factors, flags=["contract"]), builder.fmul(factor, factor)
         builder.store(builder.fadd(builder.load(address, align=8), powers, flags=["contract"]), address, align=8)
 
-    return types.void(memory, types.intp, types.float64, types.float64), generate
+    is_constant = isinstance(count, types.IntegerLiteral)
+    return (types.void(memory, types.intp, types.float64, types.float64, count), generate) if is_constant else None
+
+
+@intrinsic
+def dot_powers(_: Any, memory: Any, index: Any, t: Any) -> Any:
+    """The polynomial in t whose coefficients are ``memory[index : index + 16]``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        terms, factor = (
+            builder.load(_address(context, builder, memory, arguments[0], arguments[1], 16), align=8),
+            arguments[2],
+        )
+        factors = [factor := builder.fmul(factor, factor) if step else factor for step in range(4)]
+        for half in (8, 4, 2, 1):
+            low, high = (_shuffle(builder, terms, terms, list(range(at, at + half))) for at in (0, half))
+            product = builder.fmul(high, _broadcast(builder, factors.pop(), half), flags=["contract"])
+            terms = builder.fadd(low, product, flags=["contract"])
+        return builder.extract_element(terms, _INT32(0))
+
+    return types.float64(memory, types.intp, types.float64), generate
 
 
 @intrinsic(prefer_literal=True)

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, aligned_zeros, compiler_is_warm
+from parzen._math.compiler import NO_ROWS, NO_WEIGHTS, SMALL_ROWS, aligned_zeros, compiler_is_warm
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 
 TIED_VARIANCE = 1e-11
 """In squared widths. A cell with less holds tied values, and rounding."""
 
-_ROWS_PER_TASK = 1 << 19
+_TERMS_PER_TASK = 1 << 21
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Sums of w·tᵏ, k = 0 to 3, for each point's offset t in [-1/2, 1/2) from the centre of its cell.
+    """Sums of w·tᵏ, k = 0 to 3 or to 15, for each point's offset t in [-1/2, 1/2) from the centre of its cell.
 
     Cell j starts at ``origin + j * width``. Points in no cell are kept as they are.
     """
@@ -48,12 +48,15 @@ class Cells:
         offsets = np.clip(mean + steps, -0.5, 0.5).T
         values = ((occupied[:, None] + 0.5 + offsets) * self.width + (self.origin - origin)).ravel()
         weights = (total * shares).T.ravel()
-        values, weights = values[weights > 0], weights[weights > 0]
+        return self.with_outside(values[weights > 0], weights[weights > 0], origin)
+
+    def with_outside(self, values: Floats, weights: Floats, origin: float) -> tuple[Floats, Floats]:
+        """Sorted points that stand for the cells, between those outside. All are measured from ``origin``."""
         if not self.outside.size:
             return values, weights
         order = np.argsort(self.outside)
         outside, outside_weights = self.outside[order] - origin, self.outside_weights[order]
-        below = np.count_nonzero(self.outside < self.origin)
+        below = np.count_nonzero(outside < values[len(values) // 2]) if len(values) else 0
         return (
             np.concatenate([outside[:below], values, outside[below:]]),
             np.concatenate([outside_weights[:below], weights, outside_weights[below:]]),
@@ -78,11 +81,13 @@ def accumulate(
     margin: float = 0.0,
     compiled: bool | None = None,
     keep_outside: bool = True,
+    terms: int = 4,
+    first: int = 0,
 ) -> Cells:
-    """Summarise a sample of one column in ``count`` cells.
+    """Summarise a sample of one column in ``count`` cells, from number ``first``, by 4 or 16 ``terms``.
 
     Up to two ``cuts``, increasing offsets t, divide every cell into parts with a row of moments each. Points within
-    ``margin`` of a cut then count as outside. ``compiled=None`` uses Numba unless a small sample would wait for it.
+    ``margin`` of a wall or a cut count as outside. ``compiled=None`` uses Numba unless a small sample would wait.
     """
     values, weights = sample.columns[0], sample.weights
     slots = count * (len(cuts) + 1)
@@ -91,37 +96,63 @@ def accumulate(
     if compiled:
         from parzen._loops.cells import SPARE_ROWS, add_moments
 
+        layout = (float(origin), 1 / float(width), first, np.array(cuts, np.float64), float(margin))
+
         def add_range(start: int, stop: int) -> tuple[Floats, np.ndarray]:
-            part, spilled = aligned_zeros((slots + SPARE_ROWS, 4)), np.empty((stop - start + 1) * keep_outside, np.intp)
+            part = aligned_zeros((slots + SPARE_ROWS, terms))
+            spilled = np.empty(stop - start + 1, np.intp) if keep_outside else NO_ROWS
             share = NO_WEIGHTS if weights is None else weights[start:stop]
-            arguments = (float(origin), 1 / float(width), np.array(cuts, np.float64), float(margin))
-            spills = add_moments(values[start:stop], share, *arguments, part, spilled)
-            return part[:slots], spilled[:spills] + start
+            spills = add_moments(values[start:stop], share, *layout, part, terms > 4 or None, spilled)
+            return part[:slots], spilled[:spills] + start if spills else NO_ROWS
 
         # Each task pays for its own copy of the cells. A power of two shares them out evenly.
-        tasks = min(-(-sample.rows // _ROWS_PER_TASK), max(2, sample.rows // (128 * slots)), 64)
+        tasks = min(-(-sample.rows * terms // _TERMS_PER_TASK), max(2, sample.rows // (32 * terms * slots)), 64)
         parts = run_ranges(add_range, sample.rows, -(-sample.rows >> (tasks.bit_length() - 1)), sample.workers)
-        moments = parts[0][0]
-        for more, _ in parts[1:]:
-            moments += more
-        outside = np.concatenate([spilled for _, spilled in parts])
+        moments, outside = parts[0]
+        if len(parts) > 1:
+            for more, _ in parts[1:]:
+                moments += more
+            outside = np.concatenate([spilled for _, spilled in parts])
     else:
-        position = np.clip((values - origin) * (1 / width), -1.0, count)
-        cell = np.floor(position)
-        t = position - cell - 0.5
-        kept = (cell >= 0) & (cell < count)
-        slot = cell.astype(np.intp) * (len(cuts) + 1)
-        for cut in cuts:
-            slot += t >= cut
-            kept &= np.abs(t - cut) >= margin
-        outside = np.flatnonzero(~kept)
+        t, outside = (values - origin) * (1 / width), NO_ROWS
+        low, high = ((end.item(0) - origin) * (1 / width) - first for end in (sample.low, sample.high))
+        may_spill = margin > 0 or not 0 <= low <= high < count
+        cell = np.floor(t.clip(first - 1.0, first + count, out=t) if may_spill else t)
+        t -= cell
+        t -= 0.5
+        slot = (cell - first if first else cell).astype(np.intp)
+        if may_spill:
+            is_outside = (slot < 0) | (slot >= count)
+            for cut in (-0.5, *cuts, 0.5) if margin else ():
+                is_outside |= np.abs(t - cut) < margin
+            (outside,) = is_outside.nonzero()
+        if cuts:
+            slot *= len(cuts) + 1
+            for cut in cuts:
+                slot += t >= cut
         slot[outside] = slots
-        outside = outside if keep_outside else outside[:0]
-        term = np.ones(sample.rows) if weights is None else weights.copy()
-        moments = np.empty((slots, 4))
-        for power in range(4):
-            moments[:, power] = np.bincount(slot, term, slots + 1)[:-1]
-            term *= t
-    return Cells(
-        origin, width, moments, values[outside], np.ones(len(outside)) if weights is None else weights[outside]
-    )
+        moments = _sums_of_powers(slot, slots + 1, t, weights, terms)[:slots]
+    if not (keep_outside and len(outside)):
+        return Cells(origin + first * width, width, moments, NO_WEIGHTS, NO_WEIGHTS)
+    kept = np.ones(len(outside)) if weights is None else weights[outside]
+    return Cells(origin + first * width, width, moments, values[outside], kept)
+
+
+def _sums_of_powers(slot: np.ndarray, slots: int, t: Floats, weights: Floats | None, terms: int) -> Floats:
+    if len(t) * terms <= 8192:  # Few calls matter more than few passes.
+        powers = np.empty((terms, len(t)))
+        powers[0], powers[1:] = 1.0 if weights is None else weights, t
+        places = slot * terms + np.arange(terms)[:, None]
+        sums: np.ndarray = np.bincount(places.ravel(), np.multiply.accumulate(powers).ravel(), slots * terms)
+        return sums.reshape(slots, terms)
+    moments, term = np.empty((slots, terms)), weights
+    for power in range(terms):
+        moments[:, power] = np.bincount(slot, term, slots)
+        if power < terms - 1:
+            term = t if term is None else term * t
+    return moments
+
+
+def windows(moments: Floats, count: int, length: int, step: int) -> Floats:
+    """A view of ``count`` runs of ``length`` entries of contiguous moments, each ``step`` after the last."""
+    return np.ndarray((count, length), np.float64, moments, 0, (8 * step, 8))

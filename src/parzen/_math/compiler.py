@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import sys
 
@@ -32,5 +33,4 @@ def compiler_is_warm() -> bool:
 def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles two."""
     memory = np.zeros(math.prod(shape) + 8)
-    start = -memory.ctypes.data // 8 % 8
-    return memory[start : start + math.prod(shape)].reshape(shape)
+    return np.ndarray(shape, np.float64, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64)

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from parzen._loops.line import look_up_linear
+from parzen._loops.look_up import look_up_linear
 from parzen._math.cells import accumulate
 from parzen._math.engine.condensed import bulk
 from parzen._math.kernels.profiles import Profile
@@ -45,7 +45,7 @@ def cornered_values(sample: Sample, scale: float, profile: Profile, tolerance: f
         return None
     taps, errors = _taps(profile, per_scale)
     width, margin = scale / per_scale, len(taps) // 2
-    low, high = bulk(sample, width * (most - 2 * margin))
+    low, high = bulk(sample, width, most - 2 * margin, sample.rows / len(queries) / 8)
     blur = 2.0**-52 * (high - low + 2 * margin * width) / scale
     if errors.sum() > tolerance * np.abs(taps).sum() or blur > tolerance / 64:
         return None

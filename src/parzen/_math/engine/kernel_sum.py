@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from parzen._math.compiler import SMALL_ROWS, compiler_is_warm, note_numpy_work
-from parzen._math.engine.grids import moment_grid, spread_grid
-from parzen._math.engine.plain import GaussianProducts, plain_grid, plain_sums
+from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
+from parzen._math.engine.axis import axis_sums
+from parzen._math.engine.condensed import FAR, NEAR, Condensed
+from parzen._math.engine.grids import spread_grid
+from parzen._math.engine.plain import TINY, GaussianProducts, plain_grid, plain_sums
+from parzen._math.engine.table import Table
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
@@ -23,7 +25,9 @@ T = TypeVar("T")
 
 _ROUNDING = 2.0**-54  # What rtol=0 means for pruning.
 _FINEST_APPROXIMATION = 1e-10  # Below this tolerance every route is a direct sum.
-_COLD_TERMS, _WARM_TERMS = 1 << 25, 1 << 16  # The most that NumPy takes on, before and after the loops are loaded.
+_COLD_TERMS, _WARM_TERMS = 1 << 25, 1 << 12  # The most that NumPy takes on, before and after the loops are loaded.
+_FEW_BELLS, _FEW_TERMS = 1 << 17, 1 << 12  # The most terms, Gaussian or other, that are quicker than a table.
+_UNDERFLOW = -746.0
 _FARTHEST = 1e100  # In scales: queries are brought this near, so that no square overflows.
 
 
@@ -53,19 +57,20 @@ class KernelSum:
             half = np.exp((log_factor if shifts is None else shifts + log_factor) / 2)  # Two steps avoid underflow.
             return totals * half * half
 
-        return self._evaluate(tuple(profiles), queries, scaled)
+        return self._evaluate(tuple(profiles), queries, scaled, _UNDERFLOW - log_factor)
 
     def logs(self, profiles: Sequence[Profile], queries: Floats) -> Floats:
         """The logarithms of the sums, however small those are."""
-        return self._evaluate(tuple(profiles), queries, _logs)
+        return self._evaluate(tuple(profiles), queries, _logs, -math.inf)
 
     def logs_of_others(self, profiles: Sequence[Profile]) -> Floats:
         """For each row of the sample, the logarithm of the sum there over all the other rows."""
         sample, profiles = self.sample, tuple(profiles)
         logs, rows = np.empty(sample.rows), np.arange(sample.rows)
-        if sample.dimension <= 3 and not self._is_small(sample.rows):
+        if sample.dimension <= 3 and sample.rows > 256:
             # Taking away a row's own term at most doubles the error, if that term is under half of the sum.
             finer = KernelSum(sample, self.scales, self.tolerance / 2)
+            finer._numpy_terms = self._numpy_terms
             everything = finer._quick_values(profiles, sample.columns)
             if everything is not None:
                 own = math.prod(float(profile(np.zeros(1))[0]) for profile in profiles)
@@ -82,29 +87,25 @@ class KernelSum:
         return np.multiply(grid, factor, out=grid)
 
     def _grid(self, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
-        sample, shape = self.sample, [len(axis) for axis in axes]
-        is_approximate_line = sample.dimension == 1 and self.tolerance >= _FINEST_APPROXIMATION
-        if is_approximate_line:
-            compiled = sample.rows * 64 > self._numpy_terms
-            grid = moment_grid(sample, float(self.scales[0]), profiles[0], self.tolerance, axes[0], compiled)
-            if grid is not None:
-                return grid
+        sample, shape = self.sample, list(map(len, axes))
+        grid = None
+        if sample.dimension == 1 and self.tolerance >= _FINEST_APPROXIMATION:
+            grid = axis_sums(sample, self.scales.item(0), profiles[0], self.tolerance, axes[0], self._is_compiled)
+        if grid is not None:
+            return grid
         if sample.dimension > 3 or self._is_small(sum(shape) // sample.dimension + math.prod(shape) // 256):
             return plain_grid(sample, self.scales, profiles, axes)
-        reaches_few_nodes = is_approximate_line and (
-            2 * profiles[0].reach(self.tolerance) * self.scales[0] <= 64 * (axes[0][1] - axes[0][0])
-        )
-        if sample.dimension > 1 or reaches_few_nodes:
+        if sample.dimension > 1:
             grid = spread_grid(sample, self.scales, profiles, self.tolerance, axes)
-            if grid is not None:
-                return grid
-        return self.values(profiles, grid_points(axes)).reshape(shape)
+        return self.values(profiles, grid_points(axes)).reshape(shape) if grid is None else grid
+
+    @property
+    def _is_compiled(self) -> bool:
+        return self._numpy_terms <= _WARM_TERMS
 
     def _is_small(self, count: int) -> bool:
-        terms = self.sample.rows * count * (3 + self.sample.dimension) // 4
-        if _WARM_TERMS < terms <= self._numpy_terms:
-            note_numpy_work(terms)
-        return terms <= self._numpy_terms
+        dimension, rows = self.sample.columns.shape
+        return rows * count * (3 + dimension) // 4 <= self._numpy_terms
 
     def _once(self, key: object, build: Callable[[], T]) -> T:
         if key not in self._built:
@@ -112,21 +113,32 @@ class KernelSum:
         return self._built[key]
 
     def _evaluate(
-        self, profiles: tuple[Profile, ...], queries: Floats, finish: Callable[[Floats, Floats | None], Floats]
+        self,
+        profiles: tuple[Profile, ...],
+        queries: Floats,
+        finish: Callable[[Floats, Floats | None], Floats],
+        negligible: float,
     ) -> Floats:
-        """``finish(total, shift)`` for sums ``total * exp(shift)``; the quick routes need no shift."""
+        """``finish(total, shift)`` for sums ``total * exp(shift)``; the quick routes need no shift.
+
+        Sums under ``exp(negligible)`` need only stay there.
+        """
         queries = queries if queries.flags.carray else queries.copy()  # One kind of array, so loops compile once.
         totals = self._quick_values(profiles, queries)
         if totals is None:
-            return finish(*self._direct_sums(profiles, queries))
+            return finish(*self._direct_sums(profiles, queries, None, negligible))
         (left,) = np.isnan(totals).nonzero()
         results = finish(totals, None)
         if left.size:
-            results[left] = finish(*self._direct_sums(profiles, queries[:, left]))
+            results[left] = finish(*self._direct_sums(profiles, queries[:, left], None, negligible))
         return results
 
     def _direct_sums(
-        self, profiles: tuple[Profile, ...], queries: Floats, skipped: np.ndarray | None = None
+        self,
+        profiles: tuple[Profile, ...],
+        queries: Floats,
+        skipped: np.ndarray | None = None,
+        negligible: float = -math.inf,
     ) -> tuple[Floats, Floats]:
         sample = self.sample
         if not np.abs(queries).max(initial=0.0) < _FARTHEST * self.scales.min():
@@ -134,18 +146,18 @@ class KernelSum:
             room = np.minimum(self.scales, 1e200) * _FARTHEST
             near = np.clip(queries[:, is_known], (sample.low - room)[:, None], (sample.high + room)[:, None])
             totals, shifts = np.full(queries.shape[1], np.nan), np.zeros(queries.shape[1])
-            totals[is_known], shifts[is_known] = self._finite_sums(profiles, near, skipped)
+            totals[is_known], shifts[is_known] = self._finite_sums(profiles, near, skipped, negligible)
             return totals, shifts
-        return self._finite_sums(profiles, queries, skipped)
+        return self._finite_sums(profiles, queries, skipped, negligible)
 
     def _finite_sums(
-        self, profiles: tuple[Profile, ...], queries: Floats, skipped: np.ndarray | None
+        self, profiles: tuple[Profile, ...], queries: Floats, skipped: np.ndarray | None, negligible: float
     ) -> tuple[Floats, Floats]:
         sample, count = self.sample, queries.shape[1]
         if not count or self._is_small(count):
             return plain_sums(sample, self.scales, profiles, queries, skipped)
         if sample.dimension == 1 and skipped is None:
-            return self._line_sums(profiles[0], queries[0], self.tolerance)
+            return self._line_sums(profiles[0], queries[0], negligible)
         if sample.dimension == 1:
             return self._line().sums(profiles[0], float(self.scales[0]), self.tolerance, queries[0], skipped)
 
@@ -168,24 +180,39 @@ class KernelSum:
         return self._once("line", lambda: Line(self.sample.columns[0], self.sample.weights, self.sample.workers))
 
     def _quick_values(self, profiles: tuple[Profile, ...], queries: Floats) -> Floats | None:
-        """The sums by an approximate route, NaN where it cannot meet the tolerance; None if no such route pays."""
-        if self.tolerance < _FINEST_APPROXIMATION or not queries.size:
+        """The sums by a quick route, NaN where it cannot meet the tolerance; None if no such route pays."""
+        (dimension, rows), count = self.sample.columns.shape, queries.shape[1]
+        is_gaussian, peak = dimension <= 100, 1.0  # The product of more peaks would take the sums into underflow.
+        for profile in profiles:
+            is_gaussian, peak = is_gaussian and profile.is_gaussian, peak * profile.peak
+        is_approximate = self.tolerance >= _FINEST_APPROXIMATION
+        if dimension == 1 and is_approximate and count:
+            if profiles[0].knots:
+                return None if self._is_small(count) else self._cornered_values(profiles[0], queries[0])
+            if rows > SMALL_ROWS or rows * count > (_FEW_BELLS if is_gaussian else _FEW_TERMS):
+                return self._once(profiles, lambda: Table(self._condensed(NEAR), profiles[0])).values(queries[0])
+        if not (is_gaussian and count):
             return None
-        sample, is_small = self.sample, self._is_small(queries.shape[1])
-        if sample.dimension == 1 and not is_small:
-            return (self._cornered_values if profiles[0].knots else self._smooth_values)(profiles[0], queries[0])
-        most_columns = 100 if is_small else 3  # The product of more peaks would take the sums into underflow.
-        if not all(profile.is_gaussian for profile in profiles) or sample.dimension > most_columns:
-            return None
-        if is_small:
-            with np.errstate(over="ignore"):
-                products = self._once("products", lambda: GaussianProducts(sample, self.scales, self.tolerance))
-                values = products.values(queries)
-        else:
+        values = None
+        if self._is_compiled and rows >= 8 and (rows * count <= 4 * _FEW_BELLS or (count <= 2 and dimension > 1)):
+            values = self._every_bell(queries)
+        elif is_approximate and self._is_small(count):
+            values = self._once("products", lambda: GaussianProducts(self.sample, self.scales, self.tolerance)).values(
+                queries
+            )
+        elif is_approximate and dimension <= 3:
             from parzen._math.engine.lattice import gaussian_values
 
-            values = gaussian_values(sample, self.scales, self.tolerance, queries)
-        return None if values is None else values * math.prod(profile.peak for profile in profiles)
+            values = gaussian_values(self.sample, self.scales, self.tolerance, queries)
+        return None if values is None else np.multiply(values, peak, out=values)
+
+    def _every_bell(self, queries: Floats) -> Floats:
+        from parzen._loops.direct import sum_gaussians
+
+        sample, out = self.sample, np.empty(queries.shape[1])
+        weights = NO_WEIGHTS if sample.weights is None else sample.weights
+        sum_gaussians(sample.columns, weights, self.scales, queries, TINY * max(sample.total, 1.0), out)
+        return out
 
     def _cornered_values(self, profile: Profile, queries: Floats) -> Floats | None:
         from parzen._math.engine.cornered import cornered_values
@@ -194,31 +221,21 @@ class KernelSum:
             return self._line().box_values(profile, float(self.scales[0]), self.tolerance, queries)
         return cornered_values(self.sample, float(self.scales[0]), profile, self.tolerance, queries)
 
-    def _smooth_values(self, profile: Profile, queries: Floats) -> Floats | None:
-        from parzen._math.engine.condensed import tabulated
+    def _condensed(self, depth: float) -> Condensed:
+        return self._once(
+            depth, lambda: Condensed(self.sample, self.scales.item(0), self.tolerance, depth, self._is_compiled)
+        )
 
-        def evaluate(points: Floats) -> Floats:
-            totals, shifts = self._line_sums(profile, points, self.tolerance / 4)
-            return totals * np.exp(shifts)
-
-        if len(queries) < 1024:
-            return None
-        return tabulated(evaluate, self.sample, profile, float(self.scales[0]), self.tolerance, queries)
-
-    def _line_sums(self, profile: Profile, queries: Floats, tolerance: float) -> tuple[Floats, Floats]:
+    def _line_sums(self, profile: Profile, queries: Floats, negligible: float) -> tuple[Floats, Floats]:
         """Sums in one column from the condensed sample, and from the sorted one where that cannot be trusted."""
-        from parzen._math.engine.condensed import FAR, NEAR, Condensed
-
-        sample, scale = self.sample, float(self.scales[0])
         totals, shifts, left = np.empty(len(queries)), np.empty(len(queries)), np.arange(len(queries))
         may_condense = not profile.knots and self.tolerance >= _FINEST_APPROXIMATION
-        for depth, least_rows in ((NEAR, SMALL_ROWS), (FAR, 1 << 22)):  # With fewer rows, sorting is as quick.
-            if may_condense and sample.rows > least_rows and left.size:
-                level = self._once(depth, partial(Condensed, sample, scale, self.tolerance, depth))
-                totals[left], shifts[left] = level.sums(profile, queries[left])
+        for depth, least_rows in ((NEAR, SMALL_ROWS), (FAR, 1 << 17)):  # With fewer rows, sorting is as quick.
+            if may_condense and self.sample.rows > least_rows and left.size:
+                totals[left], shifts[left] = self._condensed(depth).sums(profile, queries[left], negligible)
                 left = left[np.isnan(totals[left])]
         if left.size:
-            totals[left], shifts[left] = self._line().sums(profile, scale, tolerance, queries[left])
+            totals[left], shifts[left] = self._line().sums(profile, self.scales.item(0), self.tolerance, queries[left])
         return totals, shifts
 
 

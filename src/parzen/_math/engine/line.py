@@ -22,7 +22,7 @@ class Line:
 
     def __init__(self, values: Floats, weights: Floats | None, workers: int | None, is_sorted: bool = False) -> None:
         self.workers, self.rows = workers, len(values)
-        self.total = float(self.rows if weights is None else weights.sum())
+        self.total = float(self.rows if weights is None else np.abs(weights).sum())
         self.order = order = slice(None) if is_sorted or weights is None else np.argsort(values)
         self.values = np.append(values[order], np.zeros(LANES))
         self.weights = NO_WEIGHTS if weights is None else np.append(weights[order], np.zeros(LANES))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -24,18 +25,32 @@ from parzen._math.sample import Floats
 LOG2_E = math.log2(math.e)
 
 
-@lru_cache(maxsize=64)
-def pack(profiles: tuple[Profile, ...], scales: tuple[float, ...]) -> tuple[Floats, Integers]:
+def pack(profiles: tuple[Profile, ...], scales: Sequence[float]) -> tuple[Floats, Integers]:
     """One table for a profile on each column, and the row at which each starts."""
+    unit, offsets, powers, ends = _pack_unscaled(profiles)
+    stretches = scales[0] if len(profiles) == 1 else np.repeat(scales, np.diff(offsets))[:, None]
+    table = unit * stretches**powers
+    for row in ends:
+        table[row, START] = math.nextafter(table[row, START], math.inf)
+    return table, offsets
+
+
+@lru_cache(maxsize=64)
+def _pack_unscaled(profiles: tuple[Profile, ...]) -> tuple[Floats, Integers, Floats, list[int]]:
+    """The table for scales of 1, the power of the scale in each of its columns, and the rows that follow a support."""
     offsets = np.cumsum([0, *(len(profile.pieces) for profile in profiles)], dtype=np.intp)
     table = np.zeros((offsets[-1], COEFFICIENTS + max(len(profile.arrays[1]) for profile in profiles)))
-    for profile, scale, offset in zip(profiles, scales, offsets, strict=False):
-        (_, anchor, stretch, quadratic, linear), coefficients = profile.arrays
+    ends: list[int] = []
+    for profile, offset in zip(profiles, offsets, strict=False):
+        (start, anchor, stretch, quadratic, linear), coefficients = profile.arrays
         rows = table[offset : offset + len(anchor)]
-        rows[:, START], rows[:, ANCHOR], rows[:, STRETCH] = profile.starts(scale), anchor * scale, stretch / scale
-        rows[:, ROOT_QUADRATIC], rows[:, LINEAR] = np.sqrt(quadratic * LOG2_E) / scale, linear * LOG2_E / scale
+        rows[:, START], rows[:, ANCHOR], rows[:, STRETCH] = start, anchor, stretch
+        rows[:, ROOT_QUADRATIC], rows[:, LINEAR] = np.sqrt(quadratic * LOG2_E), linear * LOG2_E
         with np.errstate(divide="ignore"):
             rows[:, LOG_BOUND] = np.log2(profile.bounds)
         rows[:, DEGREE] = [len(piece.coefficients) - 1 for piece in profile.pieces]
         rows[:, COEFFICIENTS : COEFFICIENTS + len(coefficients)] = coefficients.T
-    return table, offsets
+        ends += (offset + np.flatnonzero(profile.starts(1.0) != start)).tolist()
+    powers = np.zeros(table.shape[1])
+    powers[[START, ANCHOR]], powers[[STRETCH, ROOT_QUADRATIC, LINEAR]] = 1, -1
+    return table, offsets, powers, ends

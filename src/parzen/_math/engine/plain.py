@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
+from parzen._math.compiler import note_numpy_work
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 
 _TERMS = 1 << 16  # At a time, so that they stay in cache.
-_TINY = 1e-250
+TINY = 1e-250
 _SAFE_PRODUCT = 12  # More factors than this could underflow, so their sizes move to the exponent.
 
 
@@ -54,7 +56,7 @@ def plain_sums(
     def sum_range(start: int, stop: int) -> None:
         factors, exponents = terms_of(slice(start, stop))
         totals[start:stop] = add_up(factors, exponents)
-        if exponents is not None and (far := start + np.flatnonzero(abs(totals[start:stop]) < _TINY)).size:
+        if exponents is not None and (far := start + np.flatnonzero(abs(totals[start:stop]) < TINY)).size:
             factors, exponents = terms_of(far)
             assert exponents is not None
             if factors is not None:
@@ -62,6 +64,7 @@ def plain_sums(
             shifts[far] = exponents.max(axis=1)
             totals[far] = add_up(factors, exponents - shifts[far, None])
 
+    note_numpy_work(sample.rows * queries.size)
     run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers)
     return totals, shifts + log_constant
 
@@ -74,17 +77,17 @@ class GaussianProducts:
 
     def __init__(self, sample: Sample, scales: Floats, tolerance: float) -> None:
         self.sample, self.origin, self.scales = sample, sample.columns[:, :1], scales[:, None]
-        self.limit = min(tolerance, 1e-9) * 2.0**48 / (sample.dimension + 2)
+        self.limit = min(tolerance, 1e-9) * 2.0**48 / (len(scales) + 2)
         self.data, self.largest = self._expanded(sample.columns, -2)
 
+    @np.errstate(over="ignore")
     def _expanded(self, points: Floats, row: int) -> tuple[Floats, float]:
         """The points in scales, over a row of ones and the ``row`` of -|u|²/2; and the largest |u|²/2."""
         expanded = np.empty((len(points) + 2, points.shape[1]))
-        scaled = np.subtract(points, self.origin, out=expanded[:-2])
-        scaled /= self.scales
-        halves = np.multiply(np.einsum("jn,jn->n", scaled, scaled), -0.5, out=expanded[row])
+        scaled = np.divide(points - self.origin, self.scales, expanded[:-2])
+        halves = np.dot(_halves(len(points)), scaled * scaled, expanded[row])
         expanded[-3 - row] = 1.0
-        return expanded, -halves[halves.argmin()]
+        return expanded, -halves.item(halves.argmin())
 
     def values(self, queries: Floats) -> Floats | None:
         """NaN where a sum underflows, and None if any point is too far out."""
@@ -96,16 +99,22 @@ class GaussianProducts:
         weights = self.data[-1] if sample.weights is None else sample.weights
 
         def sum_range(start: int, stop: int) -> None:
-            exponents = asked[:, start:stop].T @ self.data
+            exponents = asked[:, start:stop].T.dot(self.data)
             if deepest > 700:  # Underflow is slow.
-                np.maximum(exponents, -700, out=exponents)
-            np.dot(np.exp(exponents, out=exponents), weights, out=totals[start:stop])
+                np.maximum(exponents, -700.0, out=exponents)
+            np.exp(exponents, exponents).dot(weights, totals[start:stop])
 
+        note_numpy_work(len(weights) * len(totals))
         # A deeper product is better left whole to BLAS, whose threads would only fight with ours.
-        run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers if sample.dimension <= 2 else 1)
+        run_ranges(sum_range, len(totals), _TERMS // len(weights), sample.workers if len(queries) <= 2 else 1)
         if deepest > 550 or sample.weights is not None:
-            totals[totals < _TINY * max(sample.total, 1.0)] = np.nan
+            totals[totals < TINY * max(sample.total, 1.0)] = np.nan
         return totals
+
+
+@cache
+def _halves(count: int) -> Floats:
+    return np.full(count, -0.5)
 
 
 def plain_grid(sample: Sample, scales: Floats, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
@@ -113,6 +122,7 @@ def plain_grid(sample: Sample, scales: Floats, profiles: Sequence[Profile], axes
     split = len(axes) // 2
     sizes = [len(axis) for axis in axes]
     total = np.zeros((math.prod(sizes[:split]), math.prod(sizes[split:])))
+    note_numpy_work(sample.rows * sum(sizes))
     step = max(1, (1 << 21) // max(total.shape))
     for start in range(0, sample.rows, step):
         columns = sample.columns[:, start : start + step]

@@ -52,7 +52,7 @@ class Profile:
     has_jumps: bool = False
 
     def __hash__(self) -> int:
-        return hash((len(self.pieces), self.peak))  # Cheap, since profiles key caches on every call.
+        return hash(self.peak)  # Cheap, since profiles key caches on every call.
 
     @cached_property
     def is_gaussian(self) -> bool:
@@ -95,6 +95,20 @@ class Profile:
             else 1.02 * float(np.abs(_faded_at(piece, np.linspace(piece.start, stop, 65))).max())
             for (piece, stop), bound in zip(self.spans(), self.bounds, strict=True)
         )
+
+    @cached_property
+    def fourth_derivative(self) -> float:
+        """The largest between knots, relative to the peak; at least 1 unless every piece is a cubic."""
+        if any(piece.quadratic or piece.linear for piece in self.pieces):
+            return 3.0
+        sizes = [
+            np.abs(np.polyval(np.polyder(piece.coefficients[::-1], 4), (u - piece.anchor) * piece.stretch)).max()
+            * piece.stretch**4
+            for piece, stop in self.spans()
+            if len(piece.coefficients) > 4
+            for u in [np.linspace(piece.start, stop, 33)]
+        ]
+        return min(max(float(max(sizes)) / self.peak, 1.0), 1e4) if sizes else 0.0
 
     @cached_property
     def support(self) -> tuple[float, float]:
@@ -198,6 +212,17 @@ def interpolate(values: Floats) -> Floats:
     count = values.shape[-1]
     series = np.einsum("...j,kj->...k", values, chebyshev_transform(count))
     return np.einsum("...k,kj->...j", series, _chebyshev_to_powers(count))
+
+
+def cell_polynomials(values: Floats) -> Floats:
+    """The same on [-1/2, 1/2], where a cell's moments are taken."""
+    return interpolate(values) * 2.0 ** np.arange(values.shape[-1])
+
+
+def node_weights(moments: Floats) -> Floats:
+    """Weights at the Chebyshev nodes of each cell that have its moments."""
+    series = np.einsum("ck,jk->cj", moments * 2.0 ** np.arange(NODES), _chebyshev_to_powers(NODES))
+    return np.einsum("ck,kj->cj", series, chebyshev_transform())
 
 
 def fit_pieces(function: Callable[[Floats], Floats], edges: Sequence[float]) -> list[Piece]:

@@ -1,0 +1,48 @@
+"""Evaluating a polynomial for each cell of a line."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from parzen._loops.jit import loop
+from parzen._loops.simd import dot_powers, scratch
+from parzen._loops.terms import Floats, Integers
+
+_RUN = 256
+
+
+@loop
+def look_up(
+    queries: Floats,
+    origin: float,
+    inverse_width: float,
+    first: int,
+    rows: Integers,
+    series: Floats,
+    least: float,
+    out: Floats,
+) -> None:
+    """Evaluate row ``rows[cell - first]`` of ``series``, with NaN outside those cells or under ``least``."""
+    offsets, cells = scratch(_RUN, np.float64), scratch(_RUN, np.int32)
+    for start in range(0, len(queries), _RUN):
+        block, results = queries[start : start + _RUN], out[start : start + _RUN]
+        for i in range(len(block)):
+            position = (block[i] - origin) * inverse_width
+            cell = np.floor(position)
+            is_inside = (cell >= first) & (cell < first + len(rows))
+            cells[i] = np.int32(cell - first if is_inside else 0.0)
+            offsets[i] = position - cell - 0.5 if is_inside else np.nan
+        for i in range(len(block)):
+            results[i] = dot_powers(series, 16 * rows[np.uint32(cells[i])], offsets[i])
+        for i in range(len(block)):
+            results[i] = np.nan if abs(results[i]) < least else results[i]
+
+
+@loop
+def look_up_linear(queries: Floats, origin: float, inverse_width: float, segments: Floats, out: Floats) -> None:
+    """Evaluate the (value, rise) of each query's cell; NaN outside the cells."""
+    for i in range(len(queries)):
+        position = (queries[i] - origin) * inverse_width
+        is_inside = 0 <= position < len(segments)
+        cell = np.uintp(position if is_inside else 0.0)
+        out[i] = segments[cell, 0] + segments[cell, 1] * (position - cell) if is_inside else np.nan
