@@ -10,6 +10,8 @@ import parzen
 from parzen._math.cells import accumulate
 from parzen._math.engine import KernelSum
 from parzen._math.engine.kernel_sum import grid_points
+from parzen._math.engine.line import Line
+from parzen._math.engine.sliding import sliding_sums
 from parzen._math.sample import Sample
 
 
@@ -105,13 +107,43 @@ def test_gaussian_lattice(dimension, shape):
         assert_logs_close(KernelSum(sample, scales, rtol).logs(profiles, points), direct, rtol)
 
 
-@pytest.mark.parametrize("name", ["epanechnikov", "laplace", "uniform", "gaussian"])
-def test_fast_routes_answer_most_queries(name):
+@pytest.mark.parametrize(("name", "dimension"), [("epanechnikov", 1), ("laplace", 1), ("gaussian", 1), ("gaussian", 2)])
+def test_fast_routes_answer_most_queries(name, dimension):
     """Otherwise the sweeps above would pass on the direct routes alone, and large problems would crawl."""
-    dimension = 2 if name == "gaussian" else 1
-    sample, points = problem("normal", dimension, 200_000, 100_000, weighted=False)
+    sample, points = problem("normal", dimension, 200_000, 140_000, weighted=False)
     sums = KernelSum(sample, scales_for(name, dimension), 1e-6)
     assert np.isnan(sums._quick_values((parzen.kernel(name).density,) * dimension, points)).mean() < 0.1
+
+
+@pytest.mark.parametrize("name", ["uniform", "triangular", "epanechnikov", "tricube", "cosine"])
+def test_the_sliding_window_answers_most_queries(name):
+    sample, points = problem("normal", 1, 5000, 5000, weighted=True)
+    line, profile = Line(sample.columns[0], sample.weights, None), parzen.kernel(name).density
+    assert np.isnan(sliding_sums(line, profile, 0.3, 1e-6, points[0])).mean() < 0.02
+
+
+@pytest.mark.parametrize("shape", ["normal", "heavy", "tied"])
+@pytest.mark.parametrize("name", ["epanechnikov", "biweight"])
+def test_the_lattice_for_corners(name, shape):
+    sample, points = problem(shape, 1, LARGE, 140_000, weighted=len(name + shape) % 2)
+    direct, scales, profiles = check_density(name, sample, points, 0.0)
+    assert_logs_close(KernelSum(sample, scales, 1e-6).logs(profiles, points), direct, 1e-6)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", LOG_KERNELS)
+def test_numpy_alone_gives_the_same_sums(name, shape):
+    sample, points = problem(shape, 1, 400, 600, weighted=len(name + shape) % 2)
+    points[0, -3:] = np.nan, np.inf, -1e300
+    scales, kernel = scales_for(name, 1), parzen.kernel(name)
+    plain, exact = KernelSum(sample, scales, 1e-6), KernelSum(sample, scales, 0.0)
+    plain._numpy_terms = 1 << 30
+    for profile in (kernel.density, kernel.cumulative, kernel.survival):
+        np.testing.assert_allclose(plain.values([profile], points), exact.values([profile], points), 1e-6, 1e-305)
+    peak = exact.values([kernel.density], sample.columns).max()
+    for axis in (np.linspace(-4, 7.3, 1024), np.linspace(-90, 400, 300)):
+        wanted = exact.values([kernel.density], axis[None])
+        np.testing.assert_allclose(plain.grid([kernel.density], [axis]), wanted, 0, 1e-6 * peak)
 
 
 @pytest.mark.parametrize("dimension", [2, 5, 16])
@@ -284,8 +316,14 @@ def test_results_do_not_depend_on_the_number_of_threads(dimension):
         )
 
 
-def test_the_finer_condensing_of_very_large_samples():
-    sample, _ = problem("clustered", 1, 4_200_000, 96, weighted=False)
-    points = 0.7 + 0.15 * np.array([[3.0, 12.0, 25.0, 35.0, 80.0]])
-    found = KernelSum(sample, np.array([0.15]), 1e-6).logs([parzen.kernel("gaussian").density], points)
-    assert_logs_close(found, exact_logs(sample, [0.15], LOG_KERNELS["gaussian"], points), 1e-6)
+@pytest.mark.parametrize("offset", [0.0, 1.7e9])
+@pytest.mark.parametrize("shape", ["clustered", "normal", "heavy"])
+def test_far_tails_of_a_large_sample_need_no_sorting(shape, offset):
+    sample, _ = problem(shape, 1, 300_000, 96, weighted=False)
+    sample = sample.with_columns(sample.columns + offset)
+    points = sample.high + 0.15 * np.array([[3.0, 12.0, 25.0, 35.0, 80.0]])
+    sums, profiles = KernelSum(sample, np.array([0.15]), 1e-6), [parzen.kernel("gaussian").density]
+    exact = exact_logs(sample, [0.15], LOG_KERNELS["gaussian"], points)
+    np.testing.assert_allclose(sums.values(profiles, points), np.exp(exact), rtol=1e-6)
+    assert "line" not in sums._built
+    assert_logs_close(sums.logs(profiles, points), exact, 1e-6)

@@ -27,7 +27,16 @@ from parzen._loops.simd import (
     store,
     where_less,
 )
-from parzen._loops.terms import EMPTY_SHIFT, Floats, Integers, add_terms, log_bound, pieces_between, profile_at
+from parzen._loops.terms import (
+    EMPTY_SHIFT,
+    Floats,
+    Integers,
+    add_terms,
+    log_bound,
+    pieces_between,
+    profile_at,
+    weights_at,
+)
 
 MAX_BLOCK = 256
 MAX_GROUP = 32
@@ -156,7 +165,7 @@ def _add_profile_block(
     _, dimension, size = blocks.shape
     factors, exponents = scratch(MAX_BLOCK, np.float64), scratch(MAX_BLOCK, np.float64)
     for i in range(0, size, LANES):
-        store(factors, i, load(weights, block * size + i) if len(weights) else splat(1.0))
+        store(factors, i, weights_at(weights, block * size + i))
         store(exponents, i, splat(0.0))
     for j in range(dimension):
         x, at = queries[query, j], (block * dimension + j) * size

@@ -28,7 +28,6 @@ def add_moments(
     weights: Floats,
     origin: float,
     inverse_width: float,
-    first: int,
     cuts: Floats,
     margin: float,
     moments: Floats,
@@ -37,7 +36,7 @@ def add_moments(
 ) -> int:
     """Add w·(1, t, t², ...) to each value's row of ``moments``; return how many positions were put in ``spilled``.
 
-    Rows have 4 powers if ``is_deep`` is None, else 16, and start at cell ``first``. ``weights`` is empty for equal
+    Rows have 4 powers if ``is_deep`` is None, else 16. ``weights`` is empty for equal
     weights. Up to two ``cuts`` in t give each cell more rows. The last ``SPARE_ROWS`` of ``moments`` take values
     outside the cells or within ``margin`` of a wall or a cut, which are listed unless ``spilled`` is empty. Four
     distant runs of values take turns, so that sorted ones do not queue for one row.
@@ -57,7 +56,6 @@ def add_moments(
                 position = (block[i] - origin) * inverse_width
                 cell = np.floor(position)
                 t = position - cell - 0.5
-                cell -= first
                 slot = cell * parts + (1.0 if t >= first_cut else 0.0) + (1.0 if t >= second_cut else 0.0)
                 kept = (cell >= 0) & (cell < count)
                 if margin > 0:

@@ -8,7 +8,7 @@ import numpy as np
 
 from parzen._loops.jit import loop
 from parzen._loops.simd import LANES, exp2, lane_numbers, lane_sum, load, scratch, splat, where_less
-from parzen._loops.terms import Floats
+from parzen._loops.terms import Floats, weights_at
 
 MAX_COLUMNS = 128
 _ROOT_HALF_LOG2_E = math.sqrt(math.log2(math.e) / 2)
@@ -28,6 +28,6 @@ def sum_gaussians(columns: Floats, weights: Floats, scales: Floats, queries: Flo
             for j in range(dimension):
                 u = (load(columns, j * rows + at) - queries[j, query]) * inverses[j]
                 exponent -= u * u
-            weight = where_less(lane_numbers(), start - at, 0.0, load(weights, at) if len(weights) else splat(1.0))
+            weight = where_less(lane_numbers(), start - at, 0.0, weights_at(weights, at))
             total += exp2(exponent) * weight
         out[query] = lane_sum(total) if lane_sum(total) >= least else np.nan

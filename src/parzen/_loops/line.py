@@ -25,6 +25,7 @@ from parzen._loops.terms import (
     log_bound,
     pieces_between,
     profile_at,
+    weights_at,
 )
 
 NODES = 16
@@ -33,8 +34,8 @@ _SMOOTH = 2.9  # The most that a base-2 exponent may change from the centre of a
 
 
 @inline
-def _weights_at(weights: Floats, index: int, stop: int) -> Any:
-    return where_less(lane_numbers(), stop - index, load(weights, index) if len(weights) else splat(1.0), 0.0)
+def _weights_before(weights: Floats, index: int, stop: int) -> Any:
+    return where_less(lane_numbers(), stop - index, weights_at(weights, index), 0.0)
 
 
 @inline
@@ -69,7 +70,7 @@ def build_line(
         if node >= leaves:
             for i in range(start, stop, LANES):
                 t = where_less(lane_numbers(), stop - i, (load(values, i) - low) * inverse - 1.0, 0.0)
-                _add_chebyshev(sums, t, _weights_at(weights, i, stop))
+                _add_chebyshev(sums, t, _weights_before(weights, i, stop))
         else:
             for child in range(2 * node, 2 * node + 1 + (ranges[2 * node + 1, 0] < np.inf)):
                 radius = (ranges[child, 1] - ranges[child, 0]) / 2
@@ -167,7 +168,7 @@ def sum_line(
                 if use_proxies:
                     distance, weight = high - (load(nodes, i) + 1.0) * radius, load(proxies, node * NODES + i)
                 else:
-                    distance, weight = x - load(values, i), _weights_at(weights, i, stop)
+                    distance, weight = x - load(values, i), _weights_before(weights, i, stop)
                 factor, exponent = profile_at(table, first, last, distance)
                 store(factors, filled, factor * weight)
                 store(exponents, filled, exponent)
@@ -181,34 +182,3 @@ def sum_line(
                         floor = shift + log2_floor(size) + log_share
         total, size, shift = add_terms(factors, exponents, filled, total, size, shift)
         totals[query], shifts[query] = total, shift
-
-
-@loop
-def count_below(
-    values: Floats, starts: Integers, inverse_width: float, queries: Floats, reach: float, out: Integers
-) -> None:
-    """For each query x, how many of the sorted values y have ``x - y >= reach``.
-
-    ``starts[k]`` is how many lie below ``values[0] + k / inverse_width``: a guess that a short search corrects.
-    """
-    count = len(values) - LANES
-    for i in range(len(queries)):
-        position = (queries[i] - reach - values[0]) * inverse_width
-        out[i] = starts[int(min(position, len(starts) - 1)) if position > 0 else 0]
-    for i in range(len(queries)):
-        x, begin = queries[i], out[i]
-        if begin > 0 and not x - values[begin - 1] >= reach:
-            begin = 0
-        length = 2 * LANES
-        while begin + length < count and x - values[begin + length] >= reach:
-            begin, length = begin + length, 2 * length
-        length = min(length, count - begin)
-        while length > 2 * LANES:
-            half = length >> 1
-            begin, length = (begin + half, length - half) if x - values[begin + half] >= reach else (begin, half)
-        found = splat(0.0)
-        for k in range(0, length, LANES):
-            found += where_less(
-                lane_numbers(), length - k, where_less(x - load(values, begin + k), reach, 0.0, 1.0), 0.0
-            )
-        out[i] = begin + int(lane_sum(found))

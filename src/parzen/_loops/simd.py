@@ -214,6 +214,17 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def first_less(_: Any, a: Any, b: Any) -> Any:
+    """The first lane in which a < b, or ``LANES``."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        lanes = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES))
+        return builder.zext(builder.cttz(lanes, ir.IntType(1)(0)), _INT64)
+
+    return types.int64(a, b), _lanewise(emit)
+
+
+@intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
     return types.float64(vector), _reduce(lambda builder, a, b: builder.fadd(a, b))
 

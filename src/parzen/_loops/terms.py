@@ -12,13 +12,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parzen._loops.jit import inline
-from parzen._loops.simd import LANES, Vector, absolute, exp2, lane_max, lane_sum, load, maximum, splat, where_less
+from parzen._loops.simd import (
+    LANES,
+    Vector,
+    absolute,
+    dot_powers,
+    exp2,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    scratch,
+    splat,
+    store,
+    where_less,
+)
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 
 START, ANCHOR, STRETCH, ROOT_QUADRATIC, LINEAR, LOG_BOUND, DEGREE, COEFFICIENTS = range(8)
 EMPTY_SHIFT = -1e305
+
+
+@inline
+def weights_at(weights: Floats, index: int) -> Vector:
+    """Eight weights, from an array that is empty if all are one."""
+    return load(weights, index) if len(weights) else splat(1.0)
 
 
 @inline
@@ -47,8 +67,28 @@ def log_bound(table: Floats, first: int, last: int, low: float, high: float) -> 
 
 
 @inline
+def _lane_by_lane(table: Floats, first: int, last: int, distance: Vector) -> tuple[Vector, Vector]:
+    """The same as ``profile_at``, where the distances may fall in many pieces."""
+    found = splat(float(first))
+    for row in range(first + 1, last + 1):
+        found = where_less(distance, table[row, START], found, found + 1.0)
+    memory = scratch(32, np.float64)
+    store(memory, 0, distance)
+    store(memory, LANES, found)
+    for lane in range(LANES):
+        at, row = memory[lane], int(memory[LANES + lane])
+        local = (at - table[row, ANCHOR]) * table[row, STRETCH] if table[row, DEGREE] else 0.0
+        root = at * table[row, ROOT_QUADRATIC]
+        memory[2 * LANES + lane] = dot_powers(table, row * table.shape[1] + COEFFICIENTS, local)
+        memory[3 * LANES + lane] = -abs(at) * table[row, LINEAR] - root * root
+    return load(memory, 2 * LANES), load(memory, 3 * LANES)
+
+
+@inline
 def profile_at(table: Floats, first: int, last: int, distance: Vector) -> tuple[Vector, Vector]:
     """The factor and the exponent at distances that fall in rows first to last."""
+    if last - first > 3 and table.shape[1] == COEFFICIENTS + 16:
+        return _lane_by_lane(table, first, last, distance)
     factor, exponent = splat(0.0), splat(0.0)
     for row in range(first, last + 1):
         local = (distance - table[row, ANCHOR]) * table[row, STRETCH]

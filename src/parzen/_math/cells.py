@@ -56,7 +56,7 @@ class Cells:
             return values, weights
         order = np.argsort(self.outside)
         outside, outside_weights = self.outside[order] - origin, self.outside_weights[order]
-        below = np.count_nonzero(outside < values[len(values) // 2]) if len(values) else 0
+        below = np.count_nonzero(self.outside < self.origin)
         return (
             np.concatenate([outside[:below], values, outside[below:]]),
             np.concatenate([outside_weights[:below], weights, outside_weights[below:]]),
@@ -82,9 +82,8 @@ def accumulate(
     compiled: bool | None = None,
     keep_outside: bool = True,
     terms: int = 4,
-    first: int = 0,
 ) -> Cells:
-    """Summarise a sample of one column in ``count`` cells, from number ``first``, by 4 or 16 ``terms``.
+    """Summarise a sample of one column in ``count`` cells, by 4 or 16 ``terms``.
 
     Up to two ``cuts``, increasing offsets t, divide every cell into parts with a row of moments each. Points within
     ``margin`` of a wall or a cut count as outside. ``compiled=None`` uses Numba unless a small sample would wait.
@@ -96,7 +95,7 @@ def accumulate(
     if compiled:
         from parzen._loops.cells import SPARE_ROWS, add_moments
 
-        layout = (float(origin), 1 / float(width), first, np.array(cuts, np.float64), float(margin))
+        layout = (float(origin), 1 / float(width), np.array(cuts, np.float64), float(margin))
 
         def add_range(start: int, stop: int) -> tuple[Floats, np.ndarray]:
             part = aligned_zeros((slots + SPARE_ROWS, terms))
@@ -115,12 +114,12 @@ def accumulate(
             outside = np.concatenate([spilled for _, spilled in parts])
     else:
         t, outside = (values - origin) * (1 / width), NO_ROWS
-        low, high = ((end.item(0) - origin) * (1 / width) - first for end in (sample.low, sample.high))
+        low, high = ((end.item(0) - origin) * (1 / width) for end in (sample.low, sample.high))
         may_spill = margin > 0 or not 0 <= low <= high < count
-        cell = np.floor(t.clip(first - 1.0, first + count, out=t) if may_spill else t)
+        cell = np.floor(t.clip(-1.0, count, out=t) if may_spill else t)
         t -= cell
         t -= 0.5
-        slot = (cell - first if first else cell).astype(np.intp)
+        slot = cell.astype(np.intp)
         if may_spill:
             is_outside = (slot < 0) | (slot >= count)
             for cut in (-0.5, *cuts, 0.5) if margin else ():
@@ -133,9 +132,9 @@ def accumulate(
         slot[outside] = slots
         moments = _sums_of_powers(slot, slots + 1, t, weights, terms)[:slots]
     if not (keep_outside and len(outside)):
-        return Cells(origin + first * width, width, moments, NO_WEIGHTS, NO_WEIGHTS)
+        return Cells(origin, width, moments, NO_WEIGHTS, NO_WEIGHTS)
     kept = np.ones(len(outside)) if weights is None else weights[outside]
-    return Cells(origin + first * width, width, moments, values[outside], kept)
+    return Cells(origin, width, moments, values[outside], kept)
 
 
 def _sums_of_powers(slot: np.ndarray, slots: int, t: Floats, weights: Floats | None, terms: int) -> Floats:

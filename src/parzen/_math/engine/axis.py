@@ -8,7 +8,7 @@ import numpy as np
 
 from parzen._math.cells import accumulate, windows
 from parzen._math.compiler import NO_WEIGHTS, aligned_zeros, note_numpy_work
-from parzen._math.engine.condensed import NEAR, Condensed
+from parzen._math.engine.condensed import Condensed
 from parzen._math.engine.plain import plain_grid
 from parzen._math.engine.table import Table
 from parzen._math.kernels.profiles import NODES, Profile, cell_polynomials, chebyshev_nodes, chebyshev_transform
@@ -27,7 +27,7 @@ def axis_sums(
     first, last, rows = axis.item(0), axis.item(-1), sample.rows
     spacing, reach = (last - first) / (len(axis) - 1), profile.reach(tolerance / 100) * scale
     if not profile.knots and rows <= (1 << 14 if compiled else 1 << 11) and sample.high[0] - sample.low[0] < 64 * scale:
-        sums = Table(Condensed(sample, scale, tolerance, NEAR, compiled), profile).values(axis, 0.0)
+        sums = Table(Condensed(sample, scale, tolerance, compiled), profile).values(axis, 0.0)
         sums[np.isnan(sums)] = 0.0
         return sums
     blur = 4 * _EPSILON * (max(abs(first), abs(last)) + last - first + 2 * reach)
@@ -41,8 +41,17 @@ def axis_sums(
     is_possible = fits and blur < tolerance * scale / 16
     if compiled:
         reached = min(2 * reach / spacing, len(axis))
-        spreading = rows * (reached * 0.6 + min(6 * reached, 6) + 0.5)
+        degree = min(len(profile.arrays[1]), NODES)
+        vector = 6 + degree / 2 + 6 * (not profile.is_polynomial)
+        spreading = rows * (1 + 3 * reached if reached < 3 else vector * (reached / 12 + 1))
         by_moments = 30e3 + rows * (0.4 + terms / 12) + moments * 2 + taps * (len(axis) / 50 + 10)
+        if profile.is_spline and tolerance >= 1e-8:
+            sweeping = rows * (5 + degree / 4) + len(axis) * (len(profile.knots) - 1) * (12 + degree)
+            if sweeping < min(spreading, by_moments if is_possible else math.inf):
+                from parzen._math.engine.line import Line
+                from parzen._math.engine.sliding import sweep
+
+                return sweep(Line(sample.columns[0], sample.weights, sample.workers), profile, scale, axis)[0]
         if spreading < by_moments or (not is_possible and reached <= 64):
             return _spread(sample, scale, profile, reach + blur, axis)
     return _by_moments(sample, scale, profile, axis, reach, per_node, terms, blur, compiled) if is_possible else None

@@ -8,7 +8,7 @@ whether it can be trusted. What cannot comes back as NaN, for a slower route.
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,82 +21,98 @@ from parzen._math.sample import Floats, Sample
 if TYPE_CHECKING:
     from parzen._math.engine.line import Line
 
-NEAR, FAR = 7.0, 42.0
-"""The least distances, in scales, out to which the two levels of condensing are accurate."""
-
-_FEW_CELLS, _MAX_CELLS = 256, 1 << 16
-_ROWS_PER_CELL = 1.5  # A cell costs about as much as this many values that are kept as they are.
+_DEPTH = 7.0  # The least distance, in scales, out to which terms are accurate.
+_FEW_CELLS, _MAX_CELLS = 256, 1 << 18
+_PARTS, _MOST_DIVIDED = 6, 1024  # Up to this many cells of a large sample are divided, to reach as far as float64.
+# In values that are summed as they are: the cost of an empty cell, and of one that gets a polynomial.
+_EMPTY_CELL, _LIVE_CELL = 0.15, 1.5
 
 
 class Condensed:
-    """The sample as moments in cells. The values outside the bulk, and a large sample's extremes, stay as they are.
+    """The sample as moments in the cells of its bulk, and the values outside those.
 
     Attributes
     ----------
     width : of a cell, in scales
     depth : the distance, in scales, out to which terms have an eighth of the tolerance
-    origin, count : where the cells of the bulk start, and how many there are
-    cells : the moments of a run of those that starts at number ``first``, and the values outside that run
+    cells, parts : the moments, with each cell in this many parts, which are accurate this many times as far
     """
 
-    def __init__(self, sample: Sample, scale: float, tolerance: float, depth: float, compiled: bool) -> None:
+    def __init__(self, sample: Sample, scale: float, tolerance: float, compiled: bool) -> None:
         self.sample, self.scale, self.tolerance, self.compiled = sample, scale, tolerance, compiled
         # Interpolating exp(-d·t) on a cell of width w is off by 2 (d·w/4)¹⁶ exp(d·w/2) / 16! of its least value.
         span = min(4 * (tolerance * math.factorial(NODES) / 720) ** (1 / NODES), 7.6)
-        self.width = 1 / math.ceil(depth / span)
+        self.width = 1 / math.ceil(_DEPTH / span)
         self.depth, length = span / self.width, self.width * scale
-        low, high = bulk(sample, length, int(min(_MAX_CELLS, tolerance * 2**46)), _ROWS_PER_CELL)  # Positions round.
-        self.origin, self.count = low, int((high - low) * (1 / length)) + 1
-        self.first, last = 0, self.count - 1
-        if sample.rows > SMALL_ROWS:  # The extremes make up the far tails, however far.
-            ends = (min(max((end - low) / length, 0), last) for end in sample.glimpse[0, [0, -1]].tolist())
-            self.first, last = map(int, ends)
-        self.cells = accumulate(
-            sample, low, length, last + 1 - self.first, compiled=compiled, terms=NODES, first=self.first
-        )
+        most = int(min(_MAX_CELLS, tolerance * 2**46))  # Positions among more would round.
+        low, high = bulk(sample, length, most, _EMPTY_CELL, _LIVE_CELL)
+        count = int((high - low) * (1 / length)) + 1
+        self.parts = _PARTS if sample.rows > SMALL_ROWS and count <= min(_MOST_DIVIDED, sample.rows >> 8) else 1
+        self.cells = accumulate(sample, low, length / self.parts, count * self.parts, compiled=compiled, terms=NODES)
 
-    def least_trusted(self, profile: Profile) -> float:
-        return self.sample.total * profile.peak * math.exp(-self.depth * self.depth / 2)
+    @property
+    def moments(self) -> Floats:
+        """Those of the whole cells."""
+        return self.cells.moments if self.parts == 1 else self.cells.moments.reshape(-1, _PARTS * NODES) @ _joining()
 
     @cached_property
-    def _line(self) -> Line:
-        """Signed weights at the Chebyshev points of each cell, and the values outside, measured from ``origin``."""
+    def _line(self) -> tuple[Line, Floats, float]:
+        """The values outside, and signed weights at the Chebyshev points of the occupied parts.
+
+        Also the centres of those parts, and the origin of all these: zero, unless that would blur the points.
+        """
         from parzen._math.engine.line import Line
 
-        cells, occupied = self.cells, np.flatnonzero(self.cells.moments[:, 0])
-        values = ((occupied + self.first)[:, None] + (chebyshev_nodes() + 1) / 2) * cells.width
-        weights = node_weights(cells.moments[occupied])
-        return Line(*cells.with_outside(values.ravel(), weights.ravel(), self.origin), self.sample.workers, True)
+        cells, (occupied,) = self.cells, self.cells.moments[:, 0].nonzero()
+        origin = cells.origin if abs(cells.origin) > self.scale * self.tolerance * 2.0**40 else 0.0
+        centres = (occupied + 0.5) * cells.width + (cells.origin - origin)
+        values = centres[:, None] + chebyshev_nodes() * (cells.width / 2)
+        points = cells.with_outside(values.ravel(), node_weights(cells.moments[occupied]).ravel(), origin)
+        return Line(*points, self.sample.workers, is_sorted=True), np.r_[-np.inf, centres, np.inf], origin
 
     def sums(self, profile: Profile, queries: Floats, negligible: float) -> tuple[Floats, Floats]:
         """The sum at each query as ``total * exp(shift)``. Sums under ``exp(negligible)`` need only stay there."""
-        offsets, length = queries - self.origin, self.cells.width
-        totals, shifts = self._line.sums(profile, self.scale, self.tolerance / 8, offsets)
-        ends = self.first * length, (self.first + len(self.cells.moments)) * length
-        beyond = (offsets - offsets.clip(*ends)) / self.scale
-        factor, exponent = profile.split(beyond)
+        (line, centres, origin), depth = self._line, self.depth * self.parts
+        offsets, log_total = queries - origin, math.log(self.sample.total)
+        totals, shifts = line.sums(profile, self.scale, self.tolerance / 8, offsets)
         with np.errstate(divide="ignore"):
-            logs = np.maximum(np.log(np.abs(totals)) + shifts, negligible)
-            # Far from the cells, it is enough that their terms are too small for their error to matter.
-            from_cells = np.log(self.sample.total * np.abs(factor)) + (0 if exponent is None else exponent)
-        is_trusted = logs >= math.log(self.sample.total * profile.peak) - self.depth * self.depth / 2
-        is_trusted |= (np.abs(beyond) > self.depth) & (logs >= from_cells - math.log(self.tolerance / 8))
-        # Measuring from the origin rounds positions.
-        is_trusted &= np.abs(offsets) * np.sqrt(2 + np.abs(shifts)) < self.scale * self.tolerance * 2.0**48
+            logs = np.maximum(np.log(np.abs(totals)) + shifts, negligible) - log_total
+            is_trusted = logs >= math.log(profile.peak) - depth * depth / 2
+            if not is_trusted.all():  # Far from the cells, it is enough that their terms are too small to matter.
+                gaps = (offsets - centres.take(np.add.outer([-1, 0], centres.searchsorted(offsets)))) / self.scale
+                factor, exponent = profile.split((gaps - [[self.width], [-self.width]]).clip(-1e150, 1e150))
+                from_cells = np.log(np.abs(factor) * np.isfinite(gaps)) + (0 if exponent is None else exponent)
+                is_faint = from_cells.max(axis=0) + math.log(32 / self.tolerance) <= logs
+                is_trusted |= is_faint & (np.abs(gaps).min(axis=0) > self.depth)
+        if origin:  # Measuring from it rounds positions.
+            is_trusted &= np.abs(offsets) * np.sqrt(2 + np.abs(shifts)) < self.scale * self.tolerance * 2.0**48
         return np.where(is_trusted, totals, np.nan), shifts
 
 
-def bulk(sample: Sample, width: float, most: int, rows_per_cell: float) -> tuple[float, float]:
-    """The interval, of at most ``most`` cells of this width, whose values most exceed ``rows_per_cell`` for each."""
+@cache
+def _joining() -> Floats:
+    """The matrix from the moments of a cell's parts to its own."""
+    centres, powers = (np.arange(_PARTS) + 0.5) / _PARTS - 0.5, np.arange(NODES)
+    binomials = np.array([[math.comb(k, j) / _PARTS**j for k in range(NODES)] for j in range(NODES)])
+    return (binomials * centres[:, None, None] ** np.maximum(powers - powers[:, None], 0)).reshape(-1, NODES)
+
+
+def bulk(sample: Sample, width: float, most: int, empty_cost: float, live_cost: float = 0.0) -> tuple[float, float]:
+    """The interval, of at most ``most`` cells of this width, whose number of values most exceeds the cells' cost.
+
+    Every cell has ``empty_cost``, and those within ten of a value have ``live_cost`` too.
+    """
     low, high = sample.low.item(0), sample.high.item(0)
-    if high - low <= _FEW_CELLS * width:
+    if high - low <= min(max(_FEW_CELLS, sample.rows / 1000 / (empty_cost + live_cost)), most) * width:
         return low, high
-    glimpse, length = sample.glimpse[0], most * width
-    lasts = glimpse.searchsorted(glimpse + length, "right")
-    start = int((lasts - np.arange(len(glimpse))).argmax())
-    near = glimpse[start : lasts[start]]
-    gains = np.arange(len(near)) * (sample.rows / len(glimpse)) - (near - near[0]) / width * rows_per_cell
-    last = int((gains - np.minimum.accumulate(gains)).argmax())
-    begin, end = near.item(gains[: last + 1].argmin()), near.item(last)
+    glimpse, length, rows = sample.glimpse[0], most * width, max(sample.rows / sample.glimpse.size, 1)
+    if glimpse[-1] - glimpse[0] > length:
+        lasts = glimpse.searchsorted(glimpse + length, "right")
+        start = (lasts - np.arange(len(glimpse))).argmax()
+        glimpse = glimpse[start : lasts[start]]
+    gaps = (glimpse[1:] - glimpse[:-1]) / width
+    gains = np.append(0.0, (rows - empty_cost * gaps - live_cost * np.minimum(gaps, 20 * rows)).cumsum())
+    last = (gains - np.minimum.accumulate(gains)).argmax()
+    begin, end = glimpse.item(gains[: last + 1].argmin()), glimpse.item(last)
     margin = min(max(_FEW_CELLS / 4 * width, (end - begin) / 8), (length - (end - begin)) / 2)
     return max(low, begin - margin), min(high, end + margin)

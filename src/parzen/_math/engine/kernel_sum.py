@@ -10,7 +10,7 @@ import numpy as np
 
 from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
 from parzen._math.engine.axis import axis_sums
-from parzen._math.engine.condensed import FAR, NEAR, Condensed
+from parzen._math.engine.condensed import Condensed
 from parzen._math.engine.grids import spread_grid
 from parzen._math.engine.plain import TINY, GaussianProducts, plain_grid, plain_sums
 from parzen._math.engine.table import Table
@@ -188,9 +188,10 @@ class KernelSum:
         is_approximate = self.tolerance >= _FINEST_APPROXIMATION
         if dimension == 1 and is_approximate and count:
             if profiles[0].knots:
-                return None if self._is_small(count) else self._cornered_values(profiles[0], queries[0])
+                is_few = self._is_small(count) or (profiles[0].is_spline and count < 1 << 17)
+                return None if is_few else self._cornered_values(profiles[0], queries[0])
             if rows > SMALL_ROWS or rows * count > (_FEW_BELLS if is_gaussian else _FEW_TERMS):
-                return self._once(profiles, lambda: Table(self._condensed(NEAR), profiles[0])).values(queries[0])
+                return self._once(profiles, lambda: Table(self._condensed(), profiles[0])).values(queries[0])
         if not (is_gaussian and count):
             return None
         values = None
@@ -217,26 +218,29 @@ class KernelSum:
     def _cornered_values(self, profile: Profile, queries: Floats) -> Floats | None:
         from parzen._math.engine.cornered import cornered_values
 
-        if profile.is_box and len(queries) > self.sample.rows // 64:
-            return self._line().box_values(profile, float(self.scales[0]), self.tolerance, queries)
-        return cornered_values(self.sample, float(self.scales[0]), profile, self.tolerance, queries)
+        return cornered_values(self.sample, self.scales.item(0), profile, self.tolerance, queries)
 
-    def _condensed(self, depth: float) -> Condensed:
+    def _condensed(self) -> Condensed:
         return self._once(
-            depth, lambda: Condensed(self.sample, self.scales.item(0), self.tolerance, depth, self._is_compiled)
+            "cells", lambda: Condensed(self.sample, self.scales.item(0), self.tolerance, self._is_compiled)
         )
 
     def _line_sums(self, profile: Profile, queries: Floats, negligible: float) -> tuple[Floats, Floats]:
-        """Sums in one column from the condensed sample, and from the sorted one where that cannot be trusted."""
-        totals, shifts, left = np.empty(len(queries)), np.empty(len(queries)), np.arange(len(queries))
-        may_condense = not profile.knots and self.tolerance >= _FINEST_APPROXIMATION
-        for depth, least_rows in ((NEAR, SMALL_ROWS), (FAR, 1 << 17)):  # With fewer rows, sorting is as quick.
-            if may_condense and self.sample.rows > least_rows and left.size:
-                totals[left], shifts[left] = self._condensed(depth).sums(profile, queries[left], negligible)
-                left = left[np.isnan(totals[left])]
+        """Sums in one column by a sliding window or the condensed sample, and by the tree where those fail."""
+        found, problem = None, (profile, self.scales.item(0), self.tolerance)
+        if self.tolerance >= _FINEST_APPROXIMATION:
+            if not profile.knots and self.sample.rows > SMALL_ROWS:
+                found = self._condensed().sums(profile, queries, negligible)
+            elif profile.is_spline and len(queries) > self.sample.rows >> 14:
+                from parzen._math.engine.sliding import sliding_sums
+
+                found = sliding_sums(self._line(), *problem, queries), np.zeros(len(queries))
+        if found is None:
+            return self._line().sums(*problem, queries)
+        (left,) = np.isnan(found[0]).nonzero()
         if left.size:
-            totals[left], shifts[left] = self._line().sums(profile, self.scales.item(0), self.tolerance, queries[left])
-        return totals, shifts
+            found[0][left], found[1][left] = self._line().sums(*problem, queries[left])
+        return found
 
 
 def grid_points(axes: Sequence[Floats]) -> Floats:

@@ -50,7 +50,7 @@ def _pack_unscaled(profiles: tuple[Profile, ...]) -> tuple[Floats, Integers, Flo
             rows[:, LOG_BOUND] = np.log2(profile.bounds)
         rows[:, DEGREE] = [len(piece.coefficients) - 1 for piece in profile.pieces]
         rows[:, COEFFICIENTS : COEFFICIENTS + len(coefficients)] = coefficients.T
-        ends += (offset + np.flatnonzero(profile.starts(1.0) != start)).tolist()
+        ends += [offset + index for index in profile.after_support]
     powers = np.zeros(table.shape[1])
     powers[[START, ANCHOR]], powers[[STRETCH, ROOT_QUADRATIC, LINEAR]] = 1, -1
     return table, offsets, powers, ends

@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from parzen._math.cells import accumulate, windows
+from parzen._math.cells import windows
 from parzen._math.compiler import note_numpy_work
 from parzen._math.engine.condensed import Condensed
 from parzen._math.kernels.profiles import NODES, Profile, cell_polynomials, chebyshev_nodes
-from parzen._math.sample import Floats, Sample
+from parzen._math.sample import Floats
 from parzen._math.threads import run_ranges
 
 _FARTHEST = 80  # Scales at which every smooth profile has reached its limit.
@@ -39,19 +39,16 @@ class Table:
     """Polynomials for the cells that are near values of the bulk, and far from those outside it."""
 
     def __init__(self, condensed: Condensed, profile: Profile) -> None:
-        self.condensed, cells, count = condensed, condensed.cells, condensed.count
-        self.least = condensed.least_trusted(profile)
-        share = math.exp(-(condensed.depth**2) / 2) * condensed.tolerance / 8
-        matrix, reach, below, above = _translation(profile, condensed.width, share)
+        self.condensed, cells, count = condensed, condensed.cells, len(condensed.cells.moments) // condensed.parts
+        faintest = math.exp(-(condensed.depth**2) / 2)
+        self.least = condensed.sample.total * profile.peak * faintest
+        matrix, reach, below, above = _translation(profile, condensed.width, faintest * condensed.tolerance / 8)
         moments = np.zeros((count + 4 * reach, NODES))
-        moments[2 * reach + condensed.first :][: len(cells.moments)] = cells.moments
+        moments[2 * reach : -2 * reach] = condensed.moments
         lower = higher = 0.0
         if len(cells.outside):
-            extremes = Sample.of(cells.outside, cells.outside_weights)
-            rest = accumulate(extremes, condensed.origin, cells.width, count, compiled=condensed.compiled, terms=NODES)
-            moments[2 * reach : -2 * reach] += rest.moments
-            is_lower = rest.outside < condensed.origin
-            lower, higher = rest.outside_weights[is_lower].sum(), rest.outside_weights[~is_lower].sum()
+            is_lower = cells.outside < cells.origin
+            lower, higher = cells.outside_weights[is_lower].sum(), cells.outside_weights[~is_lower].sum()
         start, stop = 2 * reach * bool(lower), count + 2 * reach * (not higher)
         self.first = start - reach
         self.rows: np.ndarray = np.arange(1, stop - start + 1) if stop > start else np.zeros(1, np.intp)
@@ -72,7 +69,7 @@ class Table:
     def values(self, queries: Floats, least: float | None = None) -> Floats:
         """The sums; NaN where there is no polynomial, or they are under ``least``, by default too small to trust."""
         condensed, least = self.condensed, self.least if least is None else least
-        origin, inverse = condensed.origin, 1 / condensed.cells.width
+        origin, inverse = condensed.cells.origin, 1 / (condensed.width * condensed.scale)
         out = np.empty(len(queries))
         if condensed.compiled:
             from parzen._loops.look_up import look_up
@@ -84,7 +81,7 @@ class Table:
         else:
             note_numpy_work(32 * (len(queries) + condensed.sample.rows))
             rows, powers = np.concatenate([[0], self.rows, [0]]), self.series.T.copy()
-            room = (len(rows) + abs(self.first)) * condensed.cells.width
+            room = (len(rows) + abs(self.first)) / inverse
 
             def fill(start: int, stop: int) -> None:
                 position = np.fmin(np.fmax(queries[start:stop] - origin, -room), room) * inverse

@@ -61,10 +61,14 @@ class Profile:
         return len(self.pieces) == 1 and len(first.coefficients) == 1 and (first.quadratic, first.linear) == (0.5, 0)
 
     @cached_property
-    def is_box(self) -> bool:
-        """Whether this is one constant on an interval, and zero outside it."""
-        inner = {(piece.coefficients, piece.quadratic, piece.linear) for piece in self.pieces[1:-1]}
-        return inner == {((self.peak,), 0, 0)} and self.bounds[0] == self.bounds[-1] == 0
+    def is_polynomial(self) -> bool:
+        """Whether no piece has an exponent."""
+        return not any(piece.quadratic or piece.linear for piece in self.pieces)
+
+    @cached_property
+    def is_spline(self) -> bool:
+        """Whether this is a few polynomial pieces."""
+        return self.is_polynomial and len(self.pieces) <= 10
 
     @cached_property
     def arrays(self) -> tuple[Floats, Floats]:
@@ -81,7 +85,7 @@ class Profile:
             [
                 abs(piece.coefficients[0])
                 if len(piece.coefficients) == 1
-                else 1.02 * np.abs(_polynomial_at(piece, np.linspace(piece.start, stop, 65))).max()
+                else 1.02 * np.abs(polynomial_at(piece, np.linspace(piece.start, stop, 65))).max()
                 for piece, stop in self.spans()
             ]
         )
@@ -99,7 +103,7 @@ class Profile:
     @cached_property
     def fourth_derivative(self) -> float:
         """The largest between knots, relative to the peak; at least 1 unless every piece is a cubic."""
-        if any(piece.quadratic or piece.linear for piece in self.pieces):
+        if not self.is_polynomial:
             return 3.0
         sizes = [
             np.abs(np.polyval(np.polyder(piece.coefficients[::-1], 4), (u - piece.anchor) * piece.stretch)).max()
@@ -123,10 +127,14 @@ class Profile:
     def starts(self, scale: float) -> Floats:
         """Where the pieces start, in data units. The right end of a support belongs to it, as the left one does."""
         starts = self.arrays[0][0] * scale
-        if self.bounds[-1] == 0:
-            end = self.support[1] * scale
-            starts[starts == end] = math.nextafter(end, math.inf)
+        for index in self.after_support:
+            starts[index] = math.nextafter(starts[index], math.inf)
         return starts
+
+    @cached_property
+    def after_support(self) -> list[int]:
+        """The pieces that start at the right end of the support."""
+        return np.flatnonzero(self.arrays[0][0] == self.support[1]).tolist()
 
     @lru_cache(maxsize=256)  # noqa: B019
     def reach(self, share: float) -> float:
@@ -143,18 +151,18 @@ class Profile:
 
     def split(self, distance: Floats, scale: float = 1.0) -> tuple[Floats, Floats | None]:
         """The factor P and the exponent (None if there is none) at ``u = distance / scale``."""
-        (_, anchor, stretch, quadratic, linear), coefficients = self.arrays
+        shape, coefficients = self.arrays
         index = self.starts(scale)[1:].searchsorted(distance, "right")
-        factor = coefficients[-1][index]
+        factor = coefficients[-1].take(index)
         if len(coefficients) > 1:
-            local = (distance - (anchor * scale)[index]) * (stretch / scale)[index]
-            for row in coefficients[-2::-1]:
+            local = (distance - (shape[1] * scale).take(index)) * (shape[2] / scale).take(index)
+            for power in range(len(coefficients) - 2, -1, -1):
                 factor *= local
-                factor += row[index]
-        if not (quadratic.any() or linear.any()):
+                factor += coefficients[power].take(index)
+        if self.is_polynomial:
             return factor, None
         size = np.abs(distance / scale)
-        return factor, -size * (quadratic[index] * size + linear[index])
+        return factor, -size * (shape[3].take(index) * size + shape[4].take(index))
 
     def __call__(self, distance: Floats, scale: float = 1.0) -> Floats:
         if self.is_gaussian:
@@ -176,12 +184,12 @@ def mirror(pieces: Sequence[Piece], stop: float) -> tuple[Piece, ...]:
     )
 
 
-def _polynomial_at(piece: Piece, u: Floats) -> Floats:
+def polynomial_at(piece: Piece, u: Floats) -> Floats:
     return np.asarray(np.polyval(piece.coefficients[::-1], (u - piece.anchor) * piece.stretch), np.float64)
 
 
 def _faded_at(piece: Piece, u: Floats) -> Floats:
-    return _polynomial_at(piece, u) * np.exp(-piece.quadratic * u * u - piece.linear * np.abs(u))
+    return polynomial_at(piece, u) * np.exp(-piece.quadratic * u * u - piece.linear * np.abs(u))
 
 
 @cache
@@ -210,8 +218,7 @@ def interpolate(values: Floats) -> Floats:
     Two products, because their joint matrix would lose five digits.
     """
     count = values.shape[-1]
-    series = np.einsum("...j,kj->...k", values, chebyshev_transform(count))
-    return np.einsum("...k,kj->...j", series, _chebyshev_to_powers(count))
+    return values @ chebyshev_transform(count).T @ _chebyshev_to_powers(count)
 
 
 def cell_polynomials(values: Floats) -> Floats:
@@ -221,8 +228,7 @@ def cell_polynomials(values: Floats) -> Floats:
 
 def node_weights(moments: Floats) -> Floats:
     """Weights at the Chebyshev nodes of each cell that have its moments."""
-    series = np.einsum("ck,jk->cj", moments * 2.0 ** np.arange(NODES), _chebyshev_to_powers(NODES))
-    return np.einsum("ck,kj->cj", series, chebyshev_transform())
+    return (moments * 2.0 ** np.arange(NODES)) @ _chebyshev_to_powers(NODES).T @ chebyshev_transform()
 
 
 def fit_pieces(function: Callable[[Floats], Floats], edges: Sequence[float]) -> list[Piece]:
@@ -245,7 +251,7 @@ def fit_pieces(function: Callable[[Floats], Floats], edges: Sequence[float]) -> 
         is_tiny = radius <= 2.0**-50 * max(abs(centre), 2.0**-20)
         coefficients = at_nodes[NODES // 2, None] if is_constant or is_tiny else interpolate(at_nodes)
         piece = Piece(start, tuple(coefficients.tolist()), centre, 1 / radius)
-        errors = np.abs(_polynomial_at(piece, points) - wanted)
+        errors = np.abs(polynomial_at(piece, points) - wanted)
         # Beside a zero the function's own rounding is all that is left, and halving does not reduce it.
         largest = np.abs(wanted).max()
         rounding = 4e-15 * height + 2.0**-51 * abs(centre) * np.ptp(wanted) / radius  # Of the value, and of u.

@@ -109,7 +109,7 @@ class _Window:
         def fill(lane: int) -> np.ndarray:
             start, stop = len(values) * lane // lanes, len(values) * (lane + 1) // lanes
             shares, spilled = NO_WEIGHTS if weights is None else weights[start:stop], self._spilled[start + lane :]
-            grid, (moments, *squares) = (self.origin, 1 / self.width, 0, NO_WEIGHTS, 0.0), self.moments[lane]
+            grid, (moments, *squares) = (self.origin, 1 / self.width, NO_WEIGHTS, 0.0), self.moments[lane]
             for sums in squares:
                 add_moments(values[start:stop], shares * shares, *grid, sums, None, spilled)
             return spilled[: add_moments(values[start:stop], shares, *grid, moments, None, spilled)] + start
