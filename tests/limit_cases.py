@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 import parzen
+from parzen.scipy import gaussian_kde
+from parzen.sklearn import KernelDensity
 
 RNG = np.random.default_rng(0)
 LINE, PLANE, BOX = RNG.normal(size=50), RNG.normal(size=(50, 2)), RNG.random((60, 14))
@@ -69,14 +71,10 @@ def command(*arguments):
 
 
 def resample(size):
-    from parzen.scipy import gaussian_kde
-
     gaussian_kde(LINE).resample(size)
 
 
 def sklearn_sample(size):
-    from parzen.sklearn import KernelDensity
-
     KernelDensity().fit(PLANE).sample(size)
 
 
@@ -109,6 +107,8 @@ REFUSED = {
     "view of points": (lambda: parzen.kde(PLANE).pdf(np.broadcast_to(PLANE[0], (10**12, 2))), "1,073,741,824"),
     "view for a histogram": (lambda: parzen.histogram(VIEW), "1,073,741,824"),
     "view for a sketch": (lambda: parzen.Sketch().update(VIEW), "1,073,741,824"),
+    "range for SciPy": (lambda: gaussian_kde(range(10**12)), "1,073,741,824"),
+    "view for scikit-learn": (lambda: KernelDensity().fit(VIEW[:, None]), "1,073,741,824"),
     "narrow kernel": (lambda: parzen.kde(LINE, 1e-291), "1e-290"),
     "laps": (lambda: parzen.kde([0.5], 1000, period=1), "4,096"),
     "whole numbers": (lambda: parzen.kde([0, 5], 1 - 1e-6, **ORDERED).entropy(), "16,777,216"),
@@ -181,8 +181,6 @@ def outcome(request):
 
 if __name__ == "__main__":
     import matplotlib.pyplot  # noqa: F401 (tracing would slow these imports)
-
-    import parzen.sklearn
 
     resource.setrlimit(resource.RLIMIT_DATA, (3 << 30,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (120,) * 2)

@@ -170,3 +170,34 @@ def test_an_estimate_serves_as_a_distribution():
     (levels, _), _ = stats.probplot(draws, dist="uniform")
     assert_allclose(f.cdf(quantiles), levels, atol=2e-6)
     assert correlation > 0.98
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_rows_match_scipy(weighted):
+    ours, theirs = both(3, 60_000, weighted)
+    assert_allclose(ours.covariance, theirs.covariance, rtol=1e-12)
+    assert_allclose(ours.resample(10**5, 5), theirs.resample(10**5, 5), atol=1e-12)
+    mean = np.ones(3)
+    assert_allclose(ours.integrate_gaussian(mean, np.eye(3)), theirs.integrate_gaussian(mean, np.eye(3)), rtol=1e-12)
+    line, h = ours.marginal(0), ours.cho_cov[0, 0]
+    values, top = line.dataset[0], line.dataset[0, line.weights > 0].max()
+    for low, high in [(-1, 0.5), (0.5, -1), (0, 1e-5), (-np.inf, np.inf), (top + 9 * h, np.inf), (top, top + h)]:
+        exact = (special.ndtr((values - low) / h) - special.ndtr((values - high) / h)) @ line.weights
+        assert_allclose(line.integrate_box_1d(low, high), exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize("d", [2, 3, 5])
+def test_boxes_add_up(d):
+    kde, _ = both(d, 300, weighted=True)
+    rest, error = np.full(d - 1, np.inf), 1e-13 if d == 2 else 2e-5
+    slab = kde.integrate_box([*-rest, kde.dataset[-1, 0]], [*rest, 2], rng=0)
+    assert_allclose(slab, kde.marginal(-1).integrate_box_1d(kde.dataset[-1, 0], 2), atol=error, rtol=0)
+    assert_allclose(kde.integrate_box([*-rest, 2], [*rest, kde.dataset[-1, 0]], rng=0), -slab)
+    assert_allclose(kde.integrate_box(-np.inf, np.inf), 1)
+    assert kde.integrate_box(1e3, 2e3) == kde.integrate_box(1, 1) == 0
+
+
+def test_a_box_with_a_corner_at_a_point():
+    ours, theirs = both(2, 12)
+    corner = ours.dataset[:, 3]
+    assert_allclose(ours.integrate_box(corner, corner + 1), theirs.integrate_box(corner, corner + 1), rtol=1e-10)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 import parzen
-from parzen._limits import sample_size
+from parzen._limits import check_size, sample_size
+from parzen._math.density import normals
 from parzen._math.engine import KernelSum
 from parzen._math.sample import Floats, Sample
 
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 
 __all__ = ["gaussian_kde"]
 
+T = TypeVar("T")
+
+_MANY_ROWS = 1 << 12  # From here, an interval is quicker from the distribution function than row by row.
 _EXACT_TERMS = 1 << 13  # Up to here, in at most three variables, a tolerance saves no time, so none is used.
 _FLAT = 1e-13  # A variable is dependent if the earlier ones explain all but this share of its variance.
 
@@ -55,12 +60,13 @@ class gaussian_kde:
 
     rtol = 1e-6
     _weights: Floats | None = None
-    _sums: _Gaussians | None = None
+    _spread: tuple[Any, Any, Any] = (None, None, None)
+    _memory: tuple[Any, Any, dict[str, Any]] = (None, None, {})
 
     def __init__(
         self, dataset: ArrayLike, bw_method: Any = None, weights: ArrayLike | None = None, *, rtol: float = 1e-6
     ) -> None:
-        self.dataset = _finite_rows(dataset, "dataset").copy()
+        self.dataset = _finite_rows(dataset, "dataset").copy("K")
         self.dataset.flags.writeable = False
         self.d, self.n = self.dataset.shape
         if self.dataset.size < 2:
@@ -78,7 +84,7 @@ class gaussian_kde:
         self.set_bandwidth(bw_method)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {**self.__dict__, "_sums": None}
+        state = {**self.__dict__, "_memory": gaussian_kde._memory}
         if "covariance_factor" in state:  # It may be a lambda, which does not pickle; its answer does.
             state["covariance_factor"] = partial(_same, self.factor)
         return state
@@ -127,8 +133,20 @@ class gaussian_kde:
     def _compute_covariance(self) -> None:
         """Apply ``covariance_factor``. Much code written for SciPy calls this by name."""
         factor = _checked_factor(self.covariance_factor())
-        covariance, root = _data_covariance(self.dataset, self._weights)
+        if self._spread[0] is not self.dataset:
+            self._spread = self.dataset, *_data_covariance(self.dataset, self._weights)
+        _, covariance, root = self._spread
         self.factor, self.covariance, self.cho_cov = factor, covariance * factor**2, root * float(factor)
+
+    def _kept(self, name: str, build: Callable[[], T]) -> T:
+        """What ``build`` gave, unless ``dataset`` or ``cho_cov`` has changed: code for SciPy may assign to them."""
+        dataset, root, built = self._memory
+        if dataset is not self.dataset or root is not self.cho_cov:
+            built = {}
+            self._memory = self.dataset, self.cho_cov, built
+        if name not in built:
+            built[name] = build()
+        return built[name]
 
     def evaluate(self, points: ArrayLike) -> Floats:
         """The density at (d, m) points, or at one (d,) point, as an (m,) array."""
@@ -153,59 +171,54 @@ class gaussian_kde:
                     "give an array with a column for each point"
                 )
             points = points.T
-        sums = self._sums  # Code written for SciPy may assign to dataset and cho_cov.
-        if sums is None or sums.dataset is not self.dataset or sums.root is not self.cho_cov:
-            sums = self._sums = _Gaussians(self.dataset, self._weights, self.cho_cov, self.rtol)
+        sums = self._kept("sums", lambda: _Gaussians(self.dataset, self._weights, self.cho_cov, self.rtol))
         return sums.at(points, log).astype(np.promote_types(self.covariance.dtype, points.dtype), copy=False)
 
     def integrate_gaussian(self, mean: ArrayLike, cov: ArrayLike) -> float:
         """The integral of the estimate times the normal density with this (d,) mean and (d, d) covariance."""
-        centre, spread = _finite_rows(np.squeeze(mean), "mean"), _finite_rows(cov, "cov")
-        if centre.shape != (1, self.d):
+        centre, spread = _finite_rows(mean, "mean"), _finite_rows(cov, "cov")
+        if centre.size != self.d or 1 not in centre.shape:
             raise ValueError(f"mean does not have dimension {self.d}: its shape is {np.shape(mean)}")
         if spread.shape != (self.d, self.d):
             raise ValueError(f"covariance does not have dimension {self.d}: its shape is {np.shape(cov)}")
-        return self._widened(spread, 0.0).at(centre.T)[0]
+        return normals.density_at(centre.reshape(-1, 1), self.dataset, self._weights, self.covariance + spread)
 
     def integrate_kde(self, other: Any) -> float:
         """The integral of this estimate times another, which may be SciPy's."""
         if other.d != self.d:
             raise ValueError(f"KDEs are not the same dimensionality: one has {self.d} and the other {other.d}")
-        return self._widened(other.covariance, self.rtol).at(other.dataset) @ other.weights
-
-    def _widened(self, covariance: Floats, rtol: float) -> _Gaussians:
-        root = np.linalg.cholesky((self.covariance + covariance).astype(np.float64))
-        return _Gaussians(self.dataset, self._weights, root, rtol)
+        root = np.linalg.cholesky((self.covariance + other.covariance).astype(np.float64))
+        return _Gaussians(self.dataset, self._weights, root, self.rtol).at(other.dataset) @ other.weights
 
     def integrate_box_1d(self, low: float, high: float) -> float:
         """The probability between two values, for an estimate of one variable."""
-        from scipy.special import ndtr
-
         if self.d != 1:
             raise ValueError(f"integrate_box_1d() only handles 1D pdfs, and this has {self.d}; use integrate_box")
-        values, deviation = self.dataset[0].astype(np.float64, copy=False), self.cho_cov[0, 0]
-        if low > values[0]:  # The mirror image keeps the digits of the upper tail.
-            low, high, deviation = high, low, -deviation
-        return (ndtr((high - values) / deviation) - ndtr((low - values) / deviation)) @ self.weights
+        low, high = np.asarray(low, np.float64).item(), np.asarray(high, np.float64).item()
+        if self.n > _MANY_ROWS and self.rtol:
+            # Each tail is within a thousandth of the tolerance, which leaves that much room for cancellation.
+            sums = self._kept("tails", lambda: _Gaussians(self.dataset, self._weights, self.cho_cov, self.rtol / 2000))
+            for is_upper in (False, True):
+                near, far = sums.tails([low, high], is_upper)
+                if abs(far - near) > max(near, far) / 1000:
+                    return near - far if is_upper else far - near
+        return normals.interval_probability(low, high, self.dataset[0], self._weights, self.cho_cov[0, 0])
 
     def integrate_box(
         self, low_bounds: ArrayLike, high_bounds: ArrayLike, maxpts: int | None = None, *, rng: Any = None
     ) -> float:
         """The probability of the box between two corners.
 
-        Above two variables it is a quasi-Monte Carlo integral, of at most ``maxpts`` points drawn with ``rng``.
+        Above two variables it is a quasi-Monte Carlo integral, of at most ``maxpts`` points a row, drawn with ``rng``.
         """
         low, high = (np.broadcast_to(np.asarray(end, np.float64), self.d) for end in (low_bounds, high_bounds))
         if self.d == 1:
             return self.integrate_box_1d(low[0], high[0])
-        from scipy.stats import multivariate_normal
-
-        # In units of the kernel's deviations, since mixed units would look singular.
-        covariance = self.covariance.astype(np.float64)
-        unit = np.sqrt(covariance.diagonal())
-        lows, highs = ((end - self.dataset.T) / unit for end in (low, high))
-        correlation = covariance / np.outer(unit, unit)
-        return multivariate_normal.cdf(highs, cov=correlation, lower_limit=lows, maxpts=maxpts, rng=rng) @ self.weights
+        if np.isnan(low).any() or np.isnan(high).any():
+            raise ValueError(f"the corners {low} and {high} must not contain NaNs; use inf for an open side")
+        root, most = self.cho_cov.astype(np.float64), maxpts or 10**6 * self.d
+        rng = rng if isinstance(rng, np.random.RandomState) else np.random.default_rng(rng)
+        return normals.box_probability(low, high, self.dataset, self.weights, root, most, rng)
 
     def resample(self, size: int | None = None, seed: Any = None) -> Floats:
         """(d, size) random points, ``int(neff)`` by default; for the same seed, the ones that SciPy draws.
@@ -216,8 +229,23 @@ class gaussian_kde:
         rng = np.random if seed is None else np.random.RandomState(seed) if isinstance(seed, int | np.integer) else seed
         if not hasattr(rng, "multivariate_normal"):
             raise ValueError(f"seed={seed!r} must be None, an integer, a Generator or a RandomState")
-        noise = rng.multivariate_normal(np.zeros(self.d), self.covariance.astype(np.float64), size)
-        return self.dataset[:, rng.choice(self.n, size, p=self.weights)] + noise.T
+        # The steps of NumPy's multivariate_normal and choice, with what does not change kept between calls.
+        factor, edges = self._kept("draws", self._drawing_tables)
+        points = factor @ rng.standard_normal((size, self.d)).T
+        levels = rng.random(size)
+        if self._weights is None and size > 256:
+            rows = (levels * self.n).astype(np.intp)  # Right but for the rounding of the edges.
+            (unsure,) = np.nonzero(np.abs(levels * self.n - rows - 0.5) > 0.5 - self.n**2 * 2.0**-52)
+            rows[unsure] = edges.searchsorted(levels[unsure], "right")
+        else:
+            rows = edges.searchsorted(levels, "right")
+        is_by_row = self.dataset.flags.f_contiguous
+        return points + (self.dataset.T.take(rows, axis=0).T if is_by_row else self.dataset.take(rows, axis=1))
+
+    def _drawing_tables(self) -> tuple[Floats, Floats]:
+        directions, variances, _ = np.linalg.svd(self.covariance.astype(np.float64))
+        edges = self.weights.cumsum()
+        return directions * np.sqrt(variances), edges / edges[-1]
 
     def marginal(self, dimensions: ArrayLike) -> gaussian_kde:
         """The estimate of the variables at these positions, with the others integrated out."""
@@ -245,28 +273,32 @@ class _Gaussians:
     """
 
     def __init__(self, dataset: np.ndarray, weights: Floats | None, root: Floats, rtol: float) -> None:
-        self.dataset, self.root = dataset, root
         if weights is not None and not weights.all():
             dataset, weights = dataset[:, weights > 0], weights[weights > 0]
-        if len(root) > 1:
+        if len(root) == 1:
+            columns, scales = dataset.astype(np.float64), root[0]  # Loops want it writable.
+        else:
             centre = dataset[:, 0 if weights is None else weights.argmax(), None]
-            self._centre, self._inverse = centre.astype(np.float64), np.linalg.inv(root)
-        sample = Sample.of(self._whitened(dataset.astype(np.float64)), weights)  # Loops want it writable.
-        scales = root[0] if len(root) == 1 else np.ones(len(root))
+            self._frame = centre.astype(np.float64), np.linalg.inv(root)
+            columns, scales = normals.whitened(dataset, *self._frame), np.ones(len(root))
+        self._sample = sample = Sample.of(columns, weights)
         self._exact, self._quick = KernelSum(sample, scales, 0.0), KernelSum(sample, scales, rtol)
         self._log_factor = -math.log(sample.total) - sum(map(math.log, root.diagonal().tolist()))
 
-    def _whitened(self, points: Floats) -> Floats:
-        return points if len(self.root) == 1 else self._inverse @ (points - self._centre)
-
     def at(self, points: np.ndarray, log: bool = False) -> Floats:
-        is_tiny = len(points) <= 3 and self.dataset.shape[1] * points.size <= _EXACT_TERMS
+        is_tiny = len(points) <= 3 and self._sample.rows * points.size <= _EXACT_TERMS
         sums = self._exact if is_tiny else self._quick
         profiles = [parzen.kernel("gaussian").density] * len(points)
-        whitened = self._whitened(points.astype(np.float64, copy=False))
+        whitened = points.astype(np.float64, copy=False) if len(points) == 1 else normals.whitened(points, *self._frame)
         if log:
             return sums.logs(profiles, whitened) + self._log_factor
         return sums.values(profiles, whitened, self._log_factor)
+
+    def tails(self, ends: list[float], is_upper: bool) -> Floats:
+        """The probabilities below or above some values of one variable."""
+        kernel = parzen.kernel("gaussian")
+        profile = kernel.survival if is_upper else kernel.cumulative
+        return self._quick.values([profile], np.array([ends]), -math.log(self._sample.total))
 
 
 def _same(value: float) -> float:
@@ -284,6 +316,7 @@ def _checked_factor(factor: Any) -> Any:
 
 def _finite_rows(given: Any, what: str) -> np.ndarray:
     """Real numbers with two axes, in the type they came in."""
+    check_size(given, f"`{what}`")
     array = np.array(given, copy=None, ndmin=2)
     array = array.astype(np.float64) if array.dtype == object else array
     if array.dtype.kind not in "biuf" or array.ndim > 2:
@@ -309,18 +342,9 @@ def _shares(given: ArrayLike, count: int) -> Floats:
     return weights / total
 
 
-def _data_covariance(dataset: np.ndarray, weights: Floats | None) -> tuple[np.ndarray, Floats]:
+def _data_covariance(dataset: np.ndarray, weights: Floats | None) -> tuple[np.ndarray, np.ndarray]:
     """The unbiased covariance and its Cholesky factor."""
-    count = dataset.shape[1]
-    # Measuring from an observation makes a constant variable exactly zero.
-    origin = dataset[:, 0 if weights is None else weights.argmax(), None]
-    centred = np.subtract(dataset, origin, dtype=np.promote_types(dataset.dtype, np.float64))
-    if weights is None:
-        centred -= centred.sum(axis=1, keepdims=True) / count
-        covariance = centred @ centred.T / max(count - 1, 1)
-    else:
-        centred -= centred @ weights[:, None]
-        covariance = centred * weights @ centred.T / (weights @ (1 - weights))
+    covariance = normals.covariance_of(dataset, weights)
     plain = covariance.astype(np.float64, copy=False)
     try:
         root = np.sqrt(plain) if len(plain) == 1 else np.linalg.cholesky(plain)

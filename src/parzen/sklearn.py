@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import parzen
-from parzen._limits import sample_size
+from parzen._limits import check_size, sample_size
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -32,6 +32,7 @@ _RADIAL = {
 }
 _UNSCALED_RULES = ("scott", "silverman")
 _SCALED_RULES = {"scaled_scott": "scott", "scaled_silverman": "silverman"}
+_FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 _EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
 
 
@@ -107,6 +108,7 @@ class KernelDensity(BaseEstimator):
             )
         is_measured = isinstance(self.bandwidth, str) and self.bandwidth not in _UNSCALED_RULES
         rows = _read_rows(self, X, reset=True, least=2 if is_measured else 1).copy()
+        check_size(sample_weight, "sample_weight")
         weights = None if sample_weight is None else np.array(sample_weight, np.float64)
         if weights is not None and not np.isfinite(weights).all():
             raise ValueError("sample_weight contains NaN or infinity; give those rows a weight of 0")
@@ -124,7 +126,7 @@ class KernelDensity(BaseEstimator):
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """The log density at each row of X."""
-        check_is_fitted(self, "estimate_")
+        _check_is_fitted(self)
         return self.estimate_.logpdf(_read_rows(self, X, reset=False))
 
     def score(self, X: ArrayLike, y: object = None) -> float:
@@ -133,19 +135,21 @@ class KernelDensity(BaseEstimator):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """(n_samples, n_features) random points, for any kernel; where scikit-learn can draw, the same ones."""
-        check_is_fitted(self, "estimate_")
+        _check_is_fitted(self)
         rng, rows = check_random_state(random_state), self._rows
         n_samples = sample_size(n_samples, rows.shape[1], "n_samples")
         if self.kernel not in ("gaussian", "tophat"):
             return self.estimate_.sample(n_samples, rng.randint(2**31, size=4)).reshape(n_samples, rows.shape[1])
         levels = rng.random_sample(n_samples)
         if self._weights is None:
-            centres = rows[(levels * len(rows)).astype(np.intp)]
+            centres = rows.take((levels * len(rows)).astype(np.intp), axis=0)
         else:
             running = self._weights.cumsum()
-            centres = rows[running.searchsorted(levels * running[-1])]
+            centres = rows.take(running.searchsorted(levels * running[-1]), axis=0)
         noise = rng.standard_normal(centres.shape)
-        return centres + self.bandwidth_ * (erf(noise / math.sqrt(2)) if self.kernel == "tophat" else noise)
+        noise = erf(noise / math.sqrt(2)) if self.kernel == "tophat" else noise
+        noise *= self.bandwidth_
+        return np.add(noise, centres, out=noise)
 
 
 class KDEOutlierDetector(OutlierMixin, BaseEstimator):
@@ -197,7 +201,7 @@ class KDEOutlierDetector(OutlierMixin, BaseEstimator):
         """Estimate the density of the rows of X, and set the threshold. ``y`` is ignored."""
         if not (isinstance(self.contamination, float | np.floating) and 0 < self.contamination <= 0.5):
             raise ValueError(f"contamination={self.contamination!r} must be a share above 0 and at most 0.5")
-        rows = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        rows = _read_rows(self, X, reset=True, least=2)
         self.estimate_, self.bandwidth_ = _fit(self, rows, parzen.kernel("gaussian"))
         self.training_scores_ = self.estimate_.loo_logpdf()
         # A new score falls below the k-th least of n with chance k / (n + 1): Weibull's plotting position.
@@ -209,8 +213,8 @@ class KDEOutlierDetector(OutlierMixin, BaseEstimator):
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """The log density at each row of X; for a training row, without that row. Lower is more unusual."""
-        check_is_fitted(self, "offset_")
-        rows = _read_rows(self, X, reset=False)
+        _check_is_fitted(self)
+        rows = _read_rows(self, X, reset=False).astype(np.float64, copy=False)
         distances, nearest = self._known.query(rows / self.bandwidth_, distance_upper_bound=self._rounding)
         scores, is_new = self.training_scores_.take(nearest, mode="clip"), np.isinf(distances)
         scores[is_new] = self.estimate_.logpdf(rows[is_new])
@@ -225,12 +229,21 @@ class KDEOutlierDetector(OutlierMixin, BaseEstimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
 
-def _read_rows(model: BaseEstimator, X: Any, reset: bool, least: int = 1) -> Floats:
-    """scikit-learn's validation, without converting an array that is fine: for few rows that is most of the work."""
-    is_fine = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and len(X) >= least
-    if is_fine and np.isfinite(X).all():
-        return validate_data(model, X, reset=reset, skip_check_array=True)
-    return validate_data(model, X, reset=reset, dtype=np.float64, ensure_min_samples=least)
+def _check_is_fitted(model: BaseEstimator) -> None:
+    if "estimate_" not in vars(model):
+        check_is_fitted(model, "estimate_")
+
+
+def _read_rows(model: Any, X: Any, reset: bool, least: int = 1) -> np.ndarray:
+    """scikit-learn's validation, unless an array is plainly fine: for few rows it would be most of the work."""
+    check_size(X, "X")
+    is_plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size and len(X) >= least
+    if is_plain and "feature_names_in_" not in vars(model) and np.isfinite(X).all():
+        if reset:
+            model.n_features_in_ = X.shape[1]
+        if model.n_features_in_ == X.shape[1]:
+            return X
+    return validate_data(model, X, reset=reset, dtype=_FLOATS, ensure_min_samples=least)
 
 
 def _read_kernel(kernel: Any, features: int) -> parzen.Kernel:
@@ -271,6 +284,8 @@ def _fit(
             estimate = parzen.kde(columns, _SCALED_RULES.get(radius, radius), **options)
             return estimate, estimate.bandwidth / deviation
         radius = (count * (1 if radius == "scott" else (features + 2) / 4)) ** (-1 / (features + 4))
+    if isinstance(radius, float) and 0 < radius < math.inf and not is_compact:  # The usual call, kept quick.
+        return parzen.kde(columns, float(radius * deviation), **options), float(radius)
     radii = np.asarray(radius)
     if (
         radii.dtype.kind not in "iuf"
