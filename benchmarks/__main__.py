@@ -7,6 +7,7 @@ TOPICS = (
     "speed",
     "bandwidth_speed",
     "inference_speed",
+    "classical",
     "adapters",
     "command",
     "streams",
