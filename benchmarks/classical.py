@@ -20,14 +20,12 @@ RNG = np.random.default_rng(0)
 
 
 def seconds(call, budget: float = 0.03) -> float:
-    """The least of at least two timings."""
+    """The least of the timings that fit in the budget after a first call, or that call's if it is long."""
     times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
+    while not times or (times[0] < 1 and sum(times[1:]) < budget):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-        if times[0] > 1.5:
-            break
     return min(times)
 
 
@@ -37,7 +35,7 @@ def row(name: str, contest, sizes=SIZES) -> None:
     for size in sizes:
         ours, *theirs = map(seconds, contest(size))
         ratio = min(theirs) / ours
-        cells.append(f"{ratio:8.1f}{'!' if ratio < 2 else ' '}{1000 * ours:8.3f} ms")
+        cells.append(f"{ratio:8.1f}{'!' if ratio < 2 else ' '}{1000 * ours:8.3g} ms")
     print(f"{name:40}" + "".join(cells), flush=True)
 
 
@@ -135,7 +133,7 @@ def histogram() -> None:
 PARTS = {"normal": normal, "joint": joint, "ecdf": ecdf, "histogram": histogram}
 
 if __name__ == "__main__":
-    parzen.histogram(draws(100_000))  # Loads the loops.
+    parzen.histogram(draws(1_000_000))  # Loads the loops.
     print(f"{'rows, or queries':40}" + "".join(f"{size:20,}" for size in SIZES))
     for part in sys.argv[1:] or PARTS:
         PARTS[part]()

@@ -148,8 +148,52 @@ def test_times(estimator):
         (lambda: parzen.histogram(np.r_[z, 1e12], "fd"), "over the limit"),
         (lambda: parzen.histogram([0] * 9 + [1], "fd"), "quartiles coincide"),
         (lambda: parzen.histogram([3.0, 3.0]), "zero spread"),
+        (lambda: parzen.histogram([1e16, 1e16 + 8], 100), "too narrow"),
     ],
 )
 def test_errors(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_many_normal_probabilities_and_quantiles_match_scipy(rng):
+    f, at = parzen.normal([-1.0, 1.0]), np.r_[rng.normal(size=100_000) * 9, 0, 37, -37, np.inf, -np.inf, np.nan]
+    for method in ("pdf", "logpdf", "cdf", "sf"):
+        assert_allclose(getattr(f, method)(at), getattr(stats.norm, method)(at), rtol=1e-12, atol=1e-305)
+        assert_allclose([getattr(f, method)(one) for one in at[-9:]], getattr(f, method)(at)[-9:], rtol=1e-12)
+    chances = np.r_[rng.random(100_000), 10.0 ** -rng.uniform(0, 300, 99), 0.5 + 1e-12, 0.5, 0, 1, np.nan]
+    assert_allclose(f.ppf(chances), stats.norm.ppf(chances), rtol=1e-13)
+    assert_allclose([f.ppf(one) for one in chances[-9:]], f.ppf(chances)[-9:], rtol=1e-13)
+
+
+@pytest.mark.parametrize("slope", [0, 0.7, -3, 1e3])
+def test_normal_probabilities_in_two_columns(slope):
+    f = parzen.normal(np.c_[Z[:, 0], Z[:, 2] + slope * Z[:, 0]])
+    at = f.mean() + np.r_[2 * Z[:50, :2], [[0, 0], [0, -1], [1, 0], [-8, -8], [np.inf, 1], [-np.inf, 1]]] * f.std()
+    assert_allclose(f.cdf(at), stats.multivariate_normal(f.mean(), f.covariance, True).cdf(at), rtol=1e-8, atol=1e-15)
+    assert_array_equal(f.pdf(np.array([[np.inf, np.inf], [1e308, -1e308], [np.nan, 0]])), [0, 0, np.nan])
+    assert np.isnan(f.cdf([np.nan, 0]))
+
+
+@pytest.mark.parametrize("shape", ["normal", "cauchy", "ties", "huge", "constant"])
+def test_many_rows_and_queries_are_ranked_exactly(rng, shape):
+    draws = rng.normal(size=300_000)
+    shapes = {"cauchy": draws / draws[::-1], "ties": draws.round(1), "huge": draws * 1e307, "constant": 0 * draws}
+    values, weights = shapes.get(shape, draws), rng.random(len(draws))
+    at, f = np.r_[values[:99_000], np.nextafter(values[:999], -np.inf), np.inf, -np.inf], parzen.ecdf(values)
+    wanted = np.sort(values).searchsorted(at, "right") / len(values)
+    assert_array_equal(f.cdf(at[98_500:99_500]), wanted[98_500:99_500])  # A first, short call sorts nothing.
+    assert_array_equal(f.cdf(np.r_[at, np.nan]), np.r_[wanted, np.nan])
+    assert_array_equal([f.cdf(one) for one in (*at[-5:], np.nan)], np.r_[wanted[-5:], np.nan])
+    assert_allclose(pickle.loads(pickle.dumps(f)).sf(at), 1 - wanted, atol=1e-15)
+    assert_array_equal(f.ppf(wanted[:99_000]), at[:99_000])
+    for bins in () if shape in ("constant", "huge") else (80, np.unique(np.quantile(values, levels))):
+        counts, edges = np.histogram(values, bins)
+        h, running = parzen.histogram(values, bins), np.r_[0, np.cumsum(counts)] / len(values)
+        assert_array_equal(h.counts, counts)
+        assert_array_equal(h.edges, edges)
+        assert_allclose(h.cdf(at), np.interp(at, edges, running), atol=1e-15)
+        assert_allclose(h.cdf(h.ppf(weights)), weights, atol=1e-12)
+        assert_array_equal(h.pdf(at[:99_000]), h.density[edges[1:-1].searchsorted(at[:99_000], "right")])
+        totals = np.bincount(edges[1:-1].searchsorted(values, "right"), weights)
+        assert_allclose(parzen.histogram(values, bins, weights=weights).counts, totals * len(values) / weights.sum())

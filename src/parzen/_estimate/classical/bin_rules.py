@@ -26,7 +26,12 @@ def _root(sample: Sample) -> float:
 
 
 def _freedman_diaconis(sample: Sample) -> float:
-    return 2 * float(np.ptp(sample.quantiles([0.25, 0.75]))) / math.cbrt(sample.effective_size)
+    if sample.weights is None:  # Sorting is vectorised, and NumPy's search for several ranks is not.
+        ordered, places = np.sort(sample.columns[0]), [divmod(k * (sample.rows - 1), 4) for k in (1, 3)]
+        low, high = (ordered.item(i) + (ordered.item(i + 1) - ordered.item(i)) * rest / 4 for i, rest in places)
+    else:
+        low, high = sample.quantiles([0.25, 0.75])[:, 0]
+    return 2 * (high - low) / math.cbrt(sample.effective_size)
 
 
 def _plug_in(sample: Sample) -> float:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import numbers
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from parzen._estimate import describe
 from parzen._estimate.classical.bin_rules import BIN_RULES
+from parzen._estimate.classical.marks import Marks
 from parzen._estimate.classical.reading import read_numbers
 from parzen._estimate.fitted import Fitted
 from parzen._estimate.grid import Grid, working_axes
@@ -58,15 +60,13 @@ def histogram(
     column, width = layout.columns[0], None
     if isinstance(bins, str | numbers.Number):
         edges, width = _equal_edges(bins, sample, column)
-        totals, _ = np.histogram(sample.columns[0], len(edges) - 1, (edges[0], edges[-1]), weights=sample.weights)
     elif bounds is not None:
         raise ValueError("give the edges as bins, or bounds, not both")
     else:
         edges = _given_edges(bins, sample, column)
-        index = edges[1:-1].searchsorted(sample.columns[0], "right")
-        totals = np.bincount(index, sample.weights, len(edges) - 1)  # np.histogram would subtract running sums.
+    totals = Marks(edges[1:-1]).totals(sample.columns[0], sample.weights)
     rule = bins if isinstance(bins, str) else "given"
-    return Histogram(layout, sample, edges, totals.astype(np.float64), rule, width, dropped)
+    return Histogram(layout, sample, edges, totals, rule, width, dropped)
 
 
 def _equal_edges(bins: Any, sample: Sample, column: Column) -> tuple[Floats, float | None]:
@@ -83,19 +83,45 @@ def _equal_edges(bins: Any, sample: Sample, column: Column) -> tuple[Floats, flo
     count = bins if width is None else (high - low) / width * (1 - 1e-12)
     if count > MAX_BINS:
         raise ValueError(f"bins={bins!r} asks for {count:.3g} bins, over the limit of {MAX_BINS:,}; give fewer")
-    return np.histogram_bin_edges([], math.ceil(count), (low, high)), width
+    count = math.ceil(count)
+    edges = np.arange(count + 1.0) * ((high - low) / count) + low
+    edges[-1] = high
+    if (high - low) / count < 8 * math.ulp(max(-low, high)) and (edges[1:] <= edges[:-1]).any():
+        raise ValueError(f"bins={bins!r} asks for {count:,} bins, too narrow for float64 at {high:g}; give fewer")
+    return edges, width
 
 
 def _given_edges(bins: Any, sample: Sample, column: Column) -> Floats:
     edges = np.array(column.encode(bins, "bins"))
-    if edges.ndim != 1 or len(edges) < 2 or not np.isfinite(edges).all() or (np.diff(edges) <= 0).any():
+    if edges.ndim != 1 or len(edges) < 2 or not np.isfinite(edges).all() or (edges[1:] <= edges[:-1]).any():
         raise ValueError(f"bins={bins!r:.80} must be two or more finite, increasing edges")
-    if outside := np.count_nonzero((sample.columns < edges[0]) | (sample.columns > edges[-1])):
+    if sample.low[0] < edges[0] or sample.high[0] > edges[-1]:
+        outside = np.count_nonzero((sample.columns < edges[0]) | (sample.columns > edges[-1]))
         raise ValueError(
             f"{outside:,} of {sample.rows:,} values lie outside the edges in bins (the data run from "
             f"{column.decode(sample.low[0])} to {column.decode(sample.high[0])}); widen the edges or drop them"
         )
     return edges
+
+
+class _Ramps:
+    """A function that is straight between points, level beyond them, and at a jump has the value before it."""
+
+    def __init__(self, x: Floats, y: Floats) -> None:
+        kept = np.flatnonzero(x[1:] > x[:-1])
+        self.low, self.high, self.marks = x.item(0), x.item(-1), Marks(np.nextafter(x[kept[1:]], np.inf))
+        self.starts, self.widths = x[kept], x[kept + 1] - x[kept]
+        self.lows, self.highs = y[kept], y[kept + 1]
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.marks.apply(self._at, values)
+
+    def _at(self, ranks: np.ndarray, values: Floats) -> Floats:
+        shares = np.minimum(np.maximum(values, self.low), self.high)
+        shares -= self.starts.take(ranks, mode="clip")
+        shares /= self.widths.take(ranks, mode="clip")
+        lows, highs = self.lows.take(ranks, mode="clip"), self.highs.take(ranks, mode="clip")
+        return np.where(shares == 1, highs, np.minimum(lows + shares * (highs - lows), highs))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,9 +172,15 @@ class Histogram(Fitted):
 
     __call__ = pdf
 
+    @cached_property
+    def _steps(self) -> tuple[Marks, Floats]:
+        """The edges, of which the last belongs to its bin, and the height at each rank among them."""
+        marks = Marks(np.append(self._edges[:-1], math.nextafter(self._edges[-1], math.inf)))
+        return marks, np.r_[0, self.density, 0, np.nan]
+
     def _pdf(self, values: Floats) -> Floats:
-        heights = self.density[self._edges[1:-1].searchsorted(values, "right")]
-        return np.where(np.isnan(values), np.nan, heights * ((values >= self._edges[0]) & (values <= self._edges[-1])))
+        marks, heights = self._steps
+        return marks.apply(lambda ranks, _: heights.take(ranks), values)
 
     def logpdf(self, x: Any) -> Any:
         """The log of the density."""
@@ -158,17 +190,27 @@ class Histogram(Fitted):
     def cdf(self, x: Any) -> Any:
         """P(X ≤ x), which is linear within each bin."""
         points, shape = self._layout.encode(x)
-        return shaped(np.interp(points[0], self._edges, _running_shares(self._totals)), shape)
+        return shaped(self._below(points[0]), shape)
 
     def sf(self, x: Any) -> Any:
         """P(X > x)."""
         points, shape = self._layout.encode(x)
-        return shaped(np.interp(points[0], self._edges, _running_shares(self._totals[::-1])[::-1]), shape)
+        return shaped(self._above(-points[0]), shape)
+
+    @cached_property
+    def _below(self) -> _Ramps:
+        return _Ramps(self._edges, _running_shares(self._totals))
+
+    @cached_property
+    def _above(self) -> _Ramps:
+        return _Ramps(-self._edges[::-1], _running_shares(self._totals[::-1]))
+
+    @cached_property
+    def _inverse(self) -> _Ramps:
+        return _Ramps(_running_shares(self._totals), self._edges)
 
     def _quantiles(self, levels: Floats) -> Floats:
-        below, occupied = _running_shares(self._totals), np.flatnonzero(self._totals)
-        index = occupied[below[occupied[:-1] + 1].searchsorted(levels)]
-        return np.minimum(self._edges[index] + (levels - below[index]) / self.density[index], self._edges[index + 1])
+        return self._inverse(levels)
 
     def _draw(self, size: int, rng: np.random.Generator) -> Floats:
         return self._quantiles(rng.random(size))[None]

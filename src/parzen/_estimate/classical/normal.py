@@ -6,13 +6,16 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from scipy import special
 
 from parzen._estimate import describe
-from parzen._estimate.classical.reading import read_numbers
+from parzen._estimate.classical import standard
+from parzen._estimate.classical.blocks import in_blocks
+from parzen._estimate.classical.reading import is_number_line, read_numbers
 from parzen._estimate.fitted import FittedInLogs
 from parzen._estimate.grid import Grid, working_axes
 from parzen._estimate.reading.layout import Layout, shaped
@@ -50,15 +53,15 @@ def normal(
     (3.0, 7.0, 0.5)
     """
     layout, sample, dropped = read_numbers(data, weights, counts, nan_policy, time_unit)
-    for label, low, high in zip(layout.labels, sample.low, sample.high, strict=True):
+    for j, (low, high) in enumerate(zip(sample.low.tolist(), sample.high.tolist(), strict=True)):
         if low == high:
-            raise ValueError(f"{label} has zero spread: every value is {low:.10g}, so no normal density fits")
+            raise ValueError(f"{layout.label(j)} has zero spread: every value is {low:.10g}, so no normal density fits")
     if not isinstance(ddof, numbers.Real) or not 0 <= ddof < sample.effective_size:
         raise ValueError(f"ddof={ddof!r} must be at least 0 and under the sample size, {sample.effective_size:.6g}")
-    deviations = sample.std(0) / math.sqrt(1 - ddof / sample.effective_size)
-    matrix = correlation(sample, layout.labels, "a normal density", "") if sample.dimension > 1 else np.ones((1, 1))
-    root = np.linalg.cholesky(matrix)
-    return Normal(layout, sample, sample.mean, deviations[:, None] * root, dropped)
+    root = sample.std(0)[:, None] / math.sqrt(1 - ddof / sample.effective_size)
+    if sample.dimension > 1:
+        root = root * np.linalg.cholesky(correlation(sample, layout.labels, "a normal density", ""))
+    return Normal(layout, sample, sample.mean, root, dropped)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,17 +82,71 @@ class Normal(FittedInLogs):
         """The (q, q) covariance matrix."""
         return self._root @ self._root.T
 
-    @property
+    @cached_property
     def _deviations(self) -> Floats:
         return np.hypot.reduce(self._root, axis=1)
 
-    def _logpdf(self, points: Floats) -> Floats:
-        white = np.linalg.inv(self._root / self._deviations[:, None]) @ self._standardised(points)
-        return (self.dimension - (white**2).sum(axis=0)) / 2 - self.entropy()
+    @cached_property
+    def _whitening(self) -> Floats:
+        """What turns gaps from the mean into ones whose squares add up to the fall of the log density."""
+        return np.linalg.inv(self._root / self._deviations[:, None]) / self._deviations * math.sqrt(0.5)
 
-    def _standardised(self, points: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.clip((points - self._centre[:, None]) / self._deviations[:, None], -1e100, 1e100)
+    @cached_property
+    def _log_peak(self) -> float:
+        return self.dimension / 2 - self.entropy()
+
+    @cached_property
+    def _line(self) -> tuple[float, float] | None:
+        """The mean and deviation of one column of numbers, where a single query needs no arrays."""
+        return (self._centre.item(), self._root.item()) if is_number_line(self._layout) else None
+
+    def _logpdf(self, points: Floats) -> Floats:
+        return in_blocks(self._logs, points.T)
+
+    def _pdf(self, points: Floats) -> Floats:
+        return in_blocks(self._densities, points.T)
+
+    def _densities(self, rows: Floats) -> Floats:
+        return np.exp(logs := self._logs(rows), out=logs)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _logs(self, rows: Floats) -> Floats:
+        if rows.shape[1] == 1:
+            falls = rows[:, 0] - self._centre.item()
+            falls *= self._whitening.item()
+            falls *= falls
+        else:
+            gaps = np.subtract(rows.T, self._centre[:, None], order="C" if rows.shape[1] < 12 else "K")
+            white = self._whitening @ gaps
+            falls = np.einsum("qm,qm->m", white, white)
+            if math.isnan(np.add.reduce(falls)):  # Infinities have cancelled.
+                falls[np.isnan(falls) & ~np.isnan(rows).any(axis=1)] = np.inf
+        return np.subtract(self._log_peak, falls, out=falls)
+
+    def pdf(self, x: Any) -> Any:
+        """The density."""
+        if isinstance(x, float) and (line := self._line):
+            return np.float64(math.exp(min(self._log_peak - (z := (float(x) - line[0]) / line[1]) * z / 2, 709)))
+        is_rows = type(x) is np.ndarray and x.dtype == np.float64 and x.shape[1:] == (self.dimension,)
+        if is_rows and self._layout._are_plain_numbers and x.flags.c_contiguous:  # These need no turning into columns.
+            return in_blocks(self._densities, x)
+        return super().pdf(x)
+
+    __call__ = pdf
+
+    @np.errstate(over="ignore")
+    def _standardised(self, points: Floats, sign: int) -> Floats:
+        return (points - self._centre[:, None]) / (
+            self._deviations[:, None] if sign > 0 else -self._deviations[:, None]
+        )
+
+    def cdf(self, x: Any) -> Any:
+        """P(X ≤ x), in every column at once."""
+        return self._probability(x, 1)
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x), in every column at once."""
+        return self._probability(x, -1)
 
     def logcdf(self, x: Any) -> Any:
         """The log of ``cdf``; in one column it is right in the far tail too."""
@@ -99,23 +156,31 @@ class Normal(FittedInLogs):
         """The log of ``sf``; in one column it is right in the far tail too."""
         return self._log_probability(x, -1)
 
-    def _log_probability(self, x: Any, sign: int) -> Any:
+    def _probability(self, x: Any, sign: int) -> Any:
+        if isinstance(x, float) and (line := self._line):
+            return special.ndtr(sign * (float(x) - line[0]) / line[1])
         points, shape = self._layout.encode(x)
-        z = sign * self._standardised(points)
-        if self.dimension == 1:
-            return shaped(special.log_ndtr(z[0]), shape)
-        from scipy.stats import multivariate_normal
-
+        q, count = points.shape
+        if q == 1:
+            return shaped(in_blocks(lambda at: standard.cdf(self._standardised(at, sign)[0], count), points[0]), shape)
         unit_root = self._root / self._deviations[:, None]
-        standard = multivariate_normal(cov=unit_root @ unit_root.T, allow_singular=True, seed=0)
-        chances, is_known = np.full(z.shape[1], np.nan), ~np.isnan(z).any(axis=0)
-        if is_known.any():
-            chances[is_known] = standard.cdf(z[:, is_known].T.clip(-40, 40))
-        with np.errstate(divide="ignore"):
-            return shaped(np.log(chances.clip(0, 1)), shape)
+        return shaped(standard.joint_cdf(self._standardised(points, sign), unit_root @ unit_root.T), shape)
+
+    def _log_probability(self, x: Any, sign: int) -> Any:
+        if self.dimension > 1:
+            with np.errstate(divide="ignore"):
+                return np.log(self._probability(x, sign))
+        points, shape = self._layout.encode(x)
+        return shaped(in_blocks(lambda at: special.log_ndtr(self._standardised(at, sign)[0]), points[0]), shape)
+
+    def ppf(self, p: Any) -> Any:
+        """The quantiles of one column, in the data's own type."""
+        if isinstance(p, float) and 0 < p < 1 and (line := self._line):
+            return special.ndtri(p) * line[1] + line[0]
+        return super().ppf(p)
 
     def _quantiles(self, levels: Floats) -> Floats:
-        return self._centre[0] + self._root[0, 0] * special.ndtri(levels)
+        return in_blocks(lambda p: standard.ppf(p, len(levels)) * self._root.item() + self._centre.item(), levels)
 
     def _draw(self, size: int, rng: np.random.Generator) -> Floats:
         return self._centre[:, None] + self._root @ rng.standard_normal((self.dimension, size))
@@ -131,7 +196,7 @@ class Normal(FittedInLogs):
         """The density on a regular grid, as in :meth:`KDE.grid`."""
         low, high = (self._centre + side * _GRID_REACH * self._deviations for side in (-1, 1))
         axes = working_axes(self._layout, size, limits, lambda j: (low[j], high[j]), [])
-        return Grid.of(self._layout, axes, np.exp(self._logpdf(grid_points(axes))))
+        return Grid.of(self._layout, axes, self._pdf(grid_points(axes)))
 
     def marginal(self, columns: Any) -> Normal:
         """The distribution of some columns, given by name or position."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from parzen._estimate.reading.codecs import Numbers
 from parzen._estimate.reading.inputs import read_table, take_sample
 from parzen._estimate.reading.layout import Layout
 from parzen._estimate.reading.options import read_columns
@@ -16,7 +17,11 @@ def read_numbers(
     """Columns of numbers or times, and how many rows were dropped. Times of day run from midnight to midnight."""
     table = read_table(data, weights, counts)
     layout, _ = read_columns(table, bounds=bounds, time_unit=time_unit, wraps_days=False)
-    for raw, label in zip(table.columns, layout.labels, strict=True):
+    for j, raw in enumerate(table.columns):
         if raw.levels is not None:
-            raise ValueError(f"{label} holds categories, and this estimator needs numbers or times; use parzen.kde")
+            raise ValueError(f"{layout.label(j)} holds categories, and this needs numbers or times; use parzen.kde")
     return layout, *take_sample(table, layout, nan_policy, None)
+
+
+def is_number_line(layout: Layout) -> bool:
+    return len(layout.columns) == 1 and isinstance(layout.columns[0].codec, Numbers)
