@@ -156,6 +156,14 @@ def test_probabilities_integrate_the_images(rows, columns, h, kernel, kind):
     assert_allclose(np.ravel(f.sf(1 - x)), above.sum(axis=1) / masses(f, data).sum(), atol=1e-6)
 
 
+@pytest.mark.parametrize("h", [0.03, 0.3])
+def test_a_large_column_has_the_slopes_of_its_counts(h):
+    values = unit_data(1000, 2)[:, 1] ** 1.5
+    f = parzen.kde(np.tile(values, 40), h, kernel="biweight", bounds=(0, 1))
+    counted, grid = parzen.kde(values, h, kernel="biweight", bounds=(0, 1), counts=np.full(1000, 40)), f.grid(77)
+    assert_allclose(grid.density, counted.pdf(grid.axes[0]), atol=3e-6)
+
+
 @pytest.mark.parametrize(("rows", "columns"), [(50, 1), (5000, 1), (5000, 2)])
 def test_a_far_tail_counts_its_mirror_image(rows, columns):
     data, x = unit_data(rows, columns) / 2, np.repeat([[0.8], [0.995], [0.9995]], columns, axis=1)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from parzen._math.compiler import SMALL_ROWS
 from parzen._math.domain import Domain
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.kernels.profiles import Profile
@@ -133,7 +135,9 @@ class Fold:
             return
         width, reach = self.domain.width, kernel.density.reach(max(tolerance / 64, 1e-17)) * scale
         turns = self.turns(values.min(), values.max(), reach)
-        for start in range(0, len(values), _BLOCK):
+        turns = [turn for turn in turns if reach > self.tilt.cut or (self.tilt.slopes[turn.side] and not turn.extra)]
+        cumulative = _quick_cumulative(kernel, scale, len(values))
+        for start in range(0, len(values) if turns else 0, _BLOCK):
             block = values[start : start + _BLOCK]
             masses = np.ones(len(block))
             for turn in turns:
@@ -142,9 +146,9 @@ class Fold:
                 if not excess.all():
                     rows, excess = rows[excess != 0], excess[excess != 0]
                 gaps = -turn.extra - turn.depths(block.take(rows))
-                inside = kernel.cumulative(gaps, scale)
+                inside = cumulative(gaps)
                 if turn.extra + width < reach:
-                    inside -= kernel.cumulative(gaps - width, scale)
+                    inside -= cumulative(gaps - width)
                 masses[rows] += excess * inside
             shares[start : start + _BLOCK] *= masses
 
@@ -160,3 +164,11 @@ class Fold:
             depths = width - np.abs(depths % (2 * width) - width)
         values[rows] = np.clip(np.where(is_low, low + depths, high - depths), low, high)
         return values
+
+
+def _quick_cumulative(kernel: Kernel, scale: float, count: int) -> Callable[[Floats], Floats]:
+    if kernel.density.is_gaussian and count > SMALL_ROWS:  # Worth the import.
+        from scipy.special import ndtr
+
+        return lambda distances: ndtr(distances / scale)
+    return lambda distances: kernel.cumulative(distances, scale)

@@ -9,11 +9,12 @@ from functools import lru_cache
 import numpy as np
 
 from parzen._math.engine import KernelSum
-from parzen._math.folded.fold import Turn
+from parzen._math.folded.fold import Fold, Turn
 from parzen._math.folded.terms import Factor, Term
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
+_ROWS = 1 << 20
 _FAINT = 1e-7  # A sum over this share of the largest possible one owes nothing to distant images.
 
 _mirrored = lru_cache(64)(Profile.mirrored)
@@ -57,6 +58,34 @@ class FoldedLine:
             gains, losses = np.logaddexp(both, self._fixed[factor])
             return np.where(gains <= losses, -np.inf, gains + np.log1p(-np.exp(losses - gains)))
 
+    def grid(self, factor: Factor, axis: Floats, scaling: float) -> Floats:
+        """For a tilted fold, on an evenly spaced axis."""
+        grid, profiles = self.plain.grid([factor.profile], [axis], scaling), [factor.profile]
+        for turn, *_ in factor.terms[1:]:
+            assert turn is not None and factor.fold is not None
+            origins = [np.ascontiguousarray(turn.origins(axis)[:: turn.sign])]
+            for start in range(0, self.plain.sample.rows, _ROWS):
+                for sign, sums in self._near_sums(factor.fold, turn, slice(start, start + _ROWS)):
+                    grid += sign * sums.grid(profiles, origins, scaling)[:: turn.sign]
+        return grid
+
+    def _near_sums(self, fold: Fold, turn: Turn, chosen: slice) -> list[tuple[int, KernelSum]]:
+        """Signs, and sums over those of the chosen rows that have an image, with its weight."""
+        assert fold.tilt is not None
+        sample, values = self.plain.sample, self.plain.sample.columns[0, chosen]
+        rows = np.flatnonzero(turn.is_within(values, fold.tilt.cut))
+        values = values.take(rows)
+        weights = fold.weights(turn, values)
+        if sample.weights is not None:
+            weights *= sample.weights[chosen].take(rows)
+        if rows.size and weights.min() > 0:
+            return [(1, self.summing(Sample.of(values, weights, workers=sample.workers)))]
+        return [
+            (sign, self.summing(Sample.of(values.take(live), sign * weights.take(live), workers=sample.workers)))
+            for sign in (1, -1)
+            if (live := np.flatnonzero(sign * weights > 0)).size
+        ]
+
     def _add_logs(self, factor: Factor, term: Term, queries: Floats, both: Floats, felt: slice | np.ndarray) -> None:
         """Add a term to the logarithm of the positive or of the negative part."""
         for sign, sums, profile, points in self._parts(factor, term, queries[:, felt]):
@@ -78,19 +107,12 @@ class FoldedLine:
 
     def _parts(self, factor: Factor, term: Term, queries: Floats) -> Iterator[tuple[int, KernelSum, Profile, Floats]]:
         """Signs, and the plain sums that make up a term, with their profile and queries."""
-        turn, fold, sample, parts = term.turn, factor.fold, self.plain.sample, [(1, self.plain)]
+        turn, fold, parts = term.turn, factor.fold, [(1, self.plain)]
         if not queries.size:
             return
         if turn and fold and fold.tilt:
             if turn not in self._tilted:
-                rows = np.flatnonzero(turn.is_within(sample.columns[0], fold.tilt.cut))
-                values = sample.columns[0].take(rows)
-                weights = fold.weights(turn, values) * (1.0 if sample.weights is None else sample.weights.take(rows))
-                self._tilted[turn] = [
-                    (sign, self.summing(Sample.of(values[is_live], sign * weights[is_live], workers=sample.workers)))
-                    for sign in (1, -1)
-                    if (is_live := sign * weights > 0).any()
-                ]
+                self._tilted[turn] = self._near_sums(fold, turn, slice(None))
             parts = self._tilted[turn]
         is_mirrored = term.direction * (turn.sign if turn else 1) < 0 and not factor.profile.is_gaussian
         profile = _mirrored(factor.profile) if is_mirrored else factor.profile

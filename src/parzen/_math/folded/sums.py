@@ -225,6 +225,8 @@ class FoldedSum:
             grid = self.plain.grid(profiles, wide, scaling)
         elif len(axes) == 1 and not (self.folds[0] and self.folds[0].tilt):
             return self.values(profiles, axes[0][None], math.log(scaling))
+        elif len(axes) == 1 and sample.rows > SMALL_ROWS:
+            return self._line().grid(factors[0], axes[0], scaling)
         else:
             images = self._images(factors, share, [j for j in range(len(axes)) if j not in widened])
             separable = math.prod(map(len, axes)) / 20 + 8 * sum(
