@@ -48,7 +48,8 @@ def _by_folded_mass(mixture: Mixture, part: Component) -> Component:
     """The component with each point weighted by the mass of its folded kernels."""
     if not (tilted := [j for j in mixture.leaky if mixture.fold_of(j)]):
         return part
-    masses, sample = mixture.inside_shares(part, tilted), part.sample
+    is_whole = tilted == mixture.leaky and len(mixture.components) == 1
+    masses, sample = mixture.masses[0] if is_whole else mixture.inside_shares(part, tilted), part.sample
     weights = masses if sample.weights is None else masses * sample.weights
     return replace(part, sample=Sample(sample.columns, sample.low, sample.high, weights))
 
@@ -66,6 +67,9 @@ def _from_component(mixture: Mixture, part: Component, size: int, rng: np.random
     points = draw_rows(part.sample, size, rng)
     if mixture.root is not None:
         return points + part.factor * mixture.root @ rng.standard_normal((mixture.dimension, size))
+    if not mixture.folds and all([profile.is_gaussian for profile in mixture.densities]):
+        noise = rng.standard_normal(points.shape)
+        return np.add(points, np.multiply(noise, part.factor * mixture.scales[:, None], out=noise), out=points)
     for j, (column, kernel, scale) in enumerate(zip(points, mixture.kernels, mixture.scales_of(part), strict=True)):
         if fold := mixture.fold_of(j):
             assert isinstance(kernel, Kernel)

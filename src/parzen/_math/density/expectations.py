@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from parzen._math.sample import Floats
 
 _NEGLIGIBLE = 1e-14
 MAX_WHOLE_NUMBERS = 1 << 24
+_BLOCK = 1 << 16
 _MAX_GRID = 1 << 22
 _MAX_CORNERS = 1 << 16
 _MAX_PANELS = 1 << 18
@@ -83,7 +85,7 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
         # Even steps within 32 deviations of the data, and doubling ones from there, for heavy-tailed kernels.
         deviation, reach = scale * math.sqrt(kernel.second_moment), kernel.density.reach(negligible) * scale
         run = min(reach, core := 32 * deviation)
-        stretches = _occupied((values - origin) / run)
+        stretches = _occupied(values, origin, run)
         finest = math.ceil(run / deviation * (2 if has_few_corners else 32))
         steps = max(min(finest, _MAX_PANELS // len(stretches)), math.ceil(run / deviation / 2))
         edges.append(origin + run * (stretches[:, None] + np.linspace(0, 1, steps + 1)).ravel())
@@ -91,9 +93,14 @@ def _nodes(mixture: Mixture, negligible: float, breaks: tuple[float, ...] = ()) 
             far = np.geomspace(core, reach, 8 + int(8 * math.log2(reach / core)))
             edges += [part.sample.low[0] - far, part.sample.high[0] + far]
     ends = np.unique(np.clip(np.concatenate(edges), low, high))
-    nodes, weights = np.polynomial.legendre.leggauss(8)
+    nodes, weights = _legendre()
     radii = np.diff(ends)[:, None] / 2
     return (ends[:-1, None] + radii * (nodes + 1)).ravel(), (radii * weights).ravel()
+
+
+@cache
+def _legendre() -> tuple[Floats, Floats]:
+    return np.polynomial.legendre.leggauss(8)
 
 
 def whole_numbers(mixture: Mixture, negligible: float) -> Floats:
@@ -101,7 +108,7 @@ def whole_numbers(mixture: Mixture, negligible: float) -> Floats:
     low, high = extent(mixture, 0, negligible)
     run = math.ceil(min(mixture.kernels[0].density.reach(negligible), high - low))
     values = np.concatenate([part.sample.columns[0] for part in mixture.components])
-    starts = run * _occupied(values / run)
+    starts = run * _occupied(values, 0.0, run)
     starts = starts[(starts + run > low) & (starts <= high)]
     if (count := min(len(starts) * run, high - low)) > MAX_WHOLE_NUMBERS:
         raise ValueError(
@@ -112,14 +119,20 @@ def whole_numbers(mixture: Mixture, negligible: float) -> Floats:
     return levels[(levels >= low) & (levels <= high)]
 
 
-def _occupied(positions: Floats) -> Floats:
-    """The starts of the unit intervals that hold a position, and of their neighbours."""
-    return np.unique(np.unique(np.floor(positions))[:, None] + [-1, 0, 1])
+def _occupied(values: Floats, origin: float, length: float) -> Floats:
+    """The numbers of the intervals of this length that hold a value, and of their neighbours."""
+    found = []
+    for start in range(0, len(values), _BLOCK):
+        numbers = np.floor((values[start : start + _BLOCK] - origin) / length)
+        if (least := numbers.min()) > numbers.max() - len(numbers):
+            numbers = np.flatnonzero(np.bincount((numbers - least).astype(np.intp))) + least
+        found.append(np.unique(numbers))
+    return np.unique(np.unique(np.concatenate(found))[:, None] + [-1, 0, 1])
 
 
 def entropy(mixture: Mixture) -> float:
     """-∫ f ln f: by quadrature in one column, on a grid where a smooth density fits one, or else from seeded draws."""
-    if mixture.dimension == 1:
+    if mixture.dimension == 1 and not _suits_even_nodes(mixture):
         mixture = _without_long_gaps(mixture)
         points, lengths = _nodes(mixture, _NEGLIGIBLE)
         density = mixture.pdf(points[None])
@@ -138,11 +151,14 @@ def entropy(mixture: Mixture) -> float:
     if not mixture.bounded and not mixture.discrete:
         deviations = np.sqrt([kernel.second_moment for kernel in mixture.kernels]) * mixture.scales
         deviations *= min(part.factor for part in mixture.components)
-        ranges = np.array([extent(mixture, j, 1e-9) for j in range(mixture.dimension)])
+        ranges = np.array(
+            [extent(mixture, j, 1e-9 if mixture.dimension > 1 else _NEGLIGIBLE) for j in range(mixture.dimension)]
+        )
         lengths = np.ptp(ranges, axis=1) / deviations
         is_smooth = not any(profile.knots for profile in mixture.densities)
         per_deviation = min(
-            3 if is_smooth else 24, math.exp((math.log(_MAX_GRID) - np.log(lengths).sum()) / len(lengths))
+            3 if is_smooth and mixture.dimension > 1 else 24,
+            math.exp((math.log(_MAX_GRID) - np.log(lengths).sum()) / len(lengths)),
         )
         if per_deviation >= (1.5 if is_smooth else 8):
             sizes = (lengths * per_deviation).astype(int)
@@ -150,6 +166,14 @@ def entropy(mixture: Mixture) -> float:
             grid = mixture.grid(axes).ravel()
             return -float(np.einsum("i,i", grid, np.log(np.maximum(grid, 1e-300))) / grid.sum())
     return -float(at_seeded_draws(mixture.logpdf, mixture, _ENTROPY_DRAWS).mean())
+
+
+def _suits_even_nodes(mixture: Mixture) -> bool:
+    """Whether one column has so many rows beside its length that a grid is quicker than panels, and as exact."""
+    sample, scale = mixture.components[0].sample, mixture.scales.item(0)
+    if mixture.bounded or mixture.discrete or len(mixture.components) > 1 or not mixture.densities[0].is_gaussian:
+        return False
+    return 256 * (sample.high[0] - sample.low[0]) / scale + 1e4 < sample.rows and abs(sample.low[0]) < 1e6 * scale
 
 
 def _without_long_gaps(mixture: Mixture) -> Mixture:

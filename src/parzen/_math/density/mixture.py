@@ -267,10 +267,15 @@ class Mixture:
         if self.dimension == 1 and not self.folds:
             corner = np.array([[self.domains[0].high]])
             return float(np.exp(self._log_box_weight(corner, upper=False))[0])
-        shares = ((part, self.inside_shares(part, self.leaky)) for part in self.components)
+        shares = zip(self.components, self.masses, strict=True)
         return sum(
             p.coefficient * float(s.sum() if p.sample.weights is None else s @ p.sample.weights) for p, s in shares
         )
+
+    @cached_property
+    def masses(self) -> list[Floats]:
+        """For each component, the share of each point's kernel that lies inside the box."""
+        return [self.inside_shares(part, self.leaky) for part in self.components]
 
     def log_probability(self, points: Floats, upper: bool) -> Floats:
         """The log of the chance that every column is at most (or, if ``upper``, above) its entry of each point."""
@@ -278,16 +283,23 @@ class Mixture:
             from parzen._math.density.correlated import log_orthant_weight
 
             return np.minimum(log_orthant_weight(self, points, upper) - math.log(self.mass), 0)
-        points = points.copy()
-        points[self.discrete] = np.floor(points[self.discrete]) + 0.5
-        lows, highs = np.array([(domain.low, domain.high) for domain in self.domains]).T[:, :, None]
-        starts, ends = (highs, lows) if upper else (lows, highs)
-        sign = -1 if upper else 1
-        is_empty, is_all = (sign * points <= sign * starts).any(axis=0), (sign * points >= sign * ends).all(axis=0)
-        clipped = np.clip(points, lows, highs)
-        logs = self._log_box_weight(clipped, upper)
-        logs = np.minimum(logs - math.log(self.mass), 0)
-        return np.where(np.isnan(points).any(axis=0), np.nan, np.where(is_empty, -np.inf, np.where(is_all, 0.0, logs)))
+        if self.discrete:
+            points = points.copy()
+            points[self.discrete] = np.floor(points[self.discrete]) + 0.5
+        lows, highs = self._corners
+        is_inner = ((points > lows) & (points < highs)).all()
+        logs = self._log_box_weight(points if is_inner else points.clip(lows, highs), upper)
+        np.minimum(np.subtract(logs, math.log(self.mass), out=logs), 0.0, out=logs)
+        if not is_inner:
+            is_below, is_above = points <= lows, points >= highs
+            logs[(is_below if upper else is_above).all(axis=0)] = 0.0
+            logs[(is_above if upper else is_below).any(axis=0)] = -np.inf
+            logs[np.isnan(points).any(axis=0)] = np.nan
+        return logs
+
+    @cached_property
+    def _corners(self) -> Floats:
+        return np.array([[[domain.low] for domain in self.domains], [[domain.high] for domain in self.domains]])
 
     def _log_box_weight(self, points: Floats, upper: bool) -> Floats:
         """The weight between each point and the box's lower (or upper) corner."""
@@ -302,14 +314,31 @@ class Mixture:
             logs = [sums.log_box(self.densities, profiles, self.domains, points, upper) for sums in folded]
             return self.log_total(logs, [math.log(abs(part.coefficient)) for part in self.components])
         profiles = [kernel.survival if upper else kernel.cumulative for kernel in self.kernels]
-        logs, signs = [], []  # By inclusion and exclusion.
-        for chosen in itertools.chain.from_iterable(itertools.combinations(ends, k) for k in range(len(ends) + 1)):
-            corner = (points[:, :1] if len(chosen) == self.dimension else points).copy()
-            corner[list(chosen)] = np.array([ends[j] for j in chosen]).reshape(-1, 1)
-            for part, sums in zip(self.components, self.sums, strict=True):
-                logs.append(sums.logs(profiles, corner) + math.log(abs(part.coefficient)))
-                signs.append(math.copysign(1, part.coefficient) * (-1) ** len(chosen))
+        logs, signs = self._weighted_logs(profiles, points), [math.copysign(1, p.coefficient) for p in self.components]
+        for count in range(1, len(ends) + 1):  # By inclusion and exclusion.
+            for chosen in itertools.combinations(ends, count):
+                corner = (points[:, :1] if count == self.dimension else points).copy()
+                corner[list(chosen)] = [[ends[j]] for j in chosen]
+                if count < self.dimension or not corner.size:
+                    logs += self._weighted_logs(profiles, corner)
+                else:
+                    logs += self._at_corner.get(upper) or self._at_corner.setdefault(
+                        upper, self._weighted_logs(profiles, corner)
+                    )
+                signs += [sign * (-1) ** count for sign in signs[: len(self.components)]]
         return log_sum(logs, signs)
+
+    def _weighted_logs(self, profiles: Sequence[Profile], points: Floats) -> list[Floats]:
+        logs = [sums.logs(profiles, points) for sums in self.sums]
+        for part, row in zip(self.components, logs, strict=True):
+            if abs(part.coefficient) != 1:
+                row += math.log(abs(part.coefficient))
+        return logs
+
+    @cached_property
+    def _at_corner(self) -> dict[bool, list[Floats]]:
+        """The components' log weights past the box's upper or lower corner, once they have been needed."""
+        return {}
 
     def positive_part(self) -> Mixture:
         positive = tuple(part for part in self.components if part.coefficient > 0)

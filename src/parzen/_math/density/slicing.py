@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,10 +17,14 @@ def marginal(mixture: Mixture, kept: list[int]) -> Mixture:
     """Integrate the other columns out."""
     dropped = [j for j in mixture.leaky if j not in kept]
     parts = []
-    for part in mixture.components:
-        sample = part.sample.select(kept)
-        if (reweighted := _reweighted(sample, mixture.inside_shares(part, dropped)) if dropped else sample) is not None:
-            parts.append(replace(part, sample=reweighted))
+    for k, part in enumerate(mixture.components):
+        sample: Sample | None = part.sample.select(kept)
+        if sample and len(dropped) > len(kept) and all(map(mixture.fold_of, mixture.bounded)):
+            sample = _reweighted(sample, mixture.masses[k] / mixture.inside_shares(part, kept))
+        elif sample and dropped:
+            sample = _reweighted(sample, mixture.inside_shares(part, dropped))
+        if sample:
+            parts.append(Component(sample, part.factor, part.coefficient))
     covariance = None if mixture.root is None else mixture.root[kept] @ mixture.root[kept].T
     return of_columns(mixture, kept, parts, covariance, mixture.known_mass)
 
@@ -61,7 +64,9 @@ def condition(mixture: Mixture, part: Component, given: Mapping[int, float]) -> 
         logs -= (np.linalg.solve(root * part.factor, gaps) ** 2).sum(axis=0) / 2
         sample = sample.with_columns(sample.columns + slopes @ gaps)
     top = float(logs.max())
-    return (None if top == -math.inf else _reweighted(sample, np.exp(logs - top))), top
+    return (
+        None if top == -math.inf else _reweighted(sample, np.exp(np.maximum(logs - top, -700, out=logs), out=logs))
+    ), top
 
 
 def regression(root: Floats, kept: list[int], known: list[int]) -> tuple[Floats, Floats, Floats]:
@@ -73,16 +78,22 @@ def regression(root: Floats, kept: list[int], known: list[int]) -> tuple[Floats,
 
 
 def rows_of(sample: Sample, is_chosen: np.ndarray) -> Sample:
-    weights = None if sample.weights is None else sample.weights[is_chosen]
-    return Sample.of(sample.columns[:, is_chosen], weights, sample.is_counts, sample.workers)
+    rows = np.flatnonzero(is_chosen)
+    weights = None if sample.weights is None else sample.weights.take(rows)
+    return Sample.of(sample.columns.take(rows, axis=1), weights, sample.is_counts, sample.workers)
 
 
 def _reweighted(sample: Sample, factors: Floats) -> Sample | None:
     weights = factors if sample.weights is None else factors * sample.weights
-    live = weights > 1e-300
+    live = (weights > 1e-300) & (factors > 1e-300)
     if isinstance(sample, Condensed) and live.any():
         return sample.reweighted(factors, live)
-    return Sample.of(sample.columns[:, live], weights[live], workers=sample.workers) if live.any() else None
+    if live.all():
+        return Sample(sample.columns, sample.low, sample.high, weights, False, sample.workers)
+    rows = np.flatnonzero(live)
+    return (
+        Sample.of(sample.columns.take(rows, axis=1), weights.take(rows), workers=sample.workers) if rows.size else None
+    )
 
 
 def of_columns(

@@ -39,7 +39,7 @@ def logs_without_own(mixture: Mixture) -> Floats:
     (part,), (sums,) = mixture.components, mixture.sums
     sample, logs = part.sample, sums.logs_of_others(mixture.densities)
     weights = np.ones(sample.rows) if sample.weights is None else sample.weights
-    masses = mixture.inside_shares(part, mixture.bounded)
+    masses = mixture.masses[0]
     # Summing the others' mass from both ends keeps its digits when one weight dominates.
     each = masses * weights
     others = np.r_[0, np.cumsum(each)[:-1]] + np.r_[np.cumsum(each[::-1])[-2::-1], 0]

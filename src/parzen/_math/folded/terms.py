@@ -91,6 +91,9 @@ class Factor(NamedTuple):
 
     def logs(self, queries: Floats, values: Floats) -> Floats:
         """For one query, or one for each value."""
+        if self.profile.is_gaussian and len(self.terms) == 1:
+            with np.errstate(over="ignore"):
+                return math.log(self.profile.peak) - np.square((values - queries) * (math.sqrt(0.5) / self.scale))
         logs, queries = np.empty(len(values)), np.broadcast_to(queries, values.shape)
         for start in range(0, len(logs), step := (1 << 15) // len(self.terms) + 1):
             factor, exponent = self.split(queries[start : start + step], values[start : start + step])
