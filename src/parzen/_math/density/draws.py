@@ -13,35 +13,40 @@ from parzen._math.folded import Fold
 from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges
 
-_BATCH_VALUES = 1 << 21
+_BATCH_VALUES, _BLOCK_VALUES = 1 << 21, 1 << 17
 _LEAST_TRIES = 512  # In a round of rejection, so that a few stubborn rows do not take many rounds.
 
 
 def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
     """Pick points by weight and add kernel noise. Reject what leaves the box or is cancelled by negative components."""
     positive = mixture.positive_part()
-    sources = [_by_folded_mass(mixture, part) for part in positive.components]
-    is_cut = any(not mixture.fold_of(j) for j in mixture.bounded)
-    totals = np.array([part.coefficient * part.sample.total for part in sources])
-    if mixture.dimension == 1 and mixture.mass < totals.sum() / 100:  # Nearly everything would be rejected.
+    parts = [_by_folded_mass(mixture, part) for part in positive.components]
+    totals, pickers = [part.coefficient * part.sample.total for part in parts], [_picker(p.sample) for p in parts]
+    if mixture.dimension == 1 and mixture.mass < sum(totals) / 100:  # Nearly everything would be rejected.
         return quantiles(mixture, rng.random(size))[None]
-    batches, missing = [np.empty((mixture.dimension, 0))], size
-    while missing > 0:
-        count = min(int(1.05 * missing * totals.sum() / mixture.mass) + 16, 1 << 22) if is_cut else missing
-        if len(totals) == 1:
-            points = _from_component(mixture, sources[0], count, rng)
-        else:
-            counts = rng.multinomial(count, totals / totals.sum()).tolist()
-            parts = [_from_component(mixture, p, k, rng) for p, k in zip(sources, counts, strict=True)]
-            points = np.hstack(parts).take(rng.permutation(count), axis=1)
-        if is_cut:
-            points = points[:, ~mixture.is_outside(points)]
-        if positive is not mixture:
-            points = points[:, rng.random(points.shape[1]) * positive.pdf(points) <= mixture.pdf(points)]
-        batches.append(points[:, :missing])
-        missing -= points.shape[1]
-    return batches[1] if len(batches) == 2 else np.hstack(batches)
+    is_cut, drawn = not all(map(mixture.fold_of, mixture.bounded)), np.empty((mixture.dimension, size))
+
+    def fill(start: int, stop: int, rng: np.random.Generator) -> None:
+        while (missing := stop - start) > 0:
+            count = min(int(1.05 * missing * sum(totals) / mixture.mass) + 16, 1 << 20) if is_cut else missing
+            counts = [count] if len(parts) == 1 else rng.multinomial(count, np.divide(totals, sum(totals))).tolist()
+            found = [_smeared(mixture, p, pick(k, rng), rng) for p, pick, k in zip(parts, pickers, counts, strict=True)]
+            points = found[0] if len(parts) == 1 else np.hstack(found).take(rng.permutation(count), axis=1)
+            if is_cut:
+                points = points.compress(~mixture.is_outside(points), axis=1)
+            if positive is not mixture:
+                points = points.compress(rng.random(points.shape[1]) * positive.pdf(points) <= mixture.pdf(points), 1)
+            drawn[:, start : min(start + points.shape[1], stop)] = points[:, :missing]
+            start += points.shape[1]
+
+    if size <= (step := max(_BLOCK_VALUES // mixture.dimension, 1 << 13) << 3 * (positive is not mixture)):
+        fill(0, size, rng)
+    else:  # Each block has its own generator, so the threads' order does not matter.
+        seed = rng.integers(2**63, size=2).tolist()
+        run_ranges(lambda a, b: fill(a, b, np.random.default_rng([*seed, a])), size, step, parts[0].sample.workers)
+    return drawn
 
 
 def _by_folded_mass(mixture: Mixture, part: Component) -> Component:
@@ -51,20 +56,29 @@ def _by_folded_mass(mixture: Mixture, part: Component) -> Component:
     is_whole = tilted == mixture.leaky and len(mixture.components) == 1
     masses, sample = mixture.masses[0] if is_whole else mixture.inside_shares(part, tilted), part.sample
     weights = masses if sample.weights is None else masses * sample.weights
-    return replace(part, sample=Sample(sample.columns, sample.low, sample.high, weights))
+    return replace(part, sample=Sample(sample.columns, sample.low, sample.high, weights, False, sample.workers))
 
 
 def draw_rows(sample: Sample, size: int, rng: np.random.Generator) -> Floats:
     """Rows of a sample, drawn with replacement by their weights."""
+    return _picker(sample)(size, rng)
+
+
+def _picker(sample: Sample) -> Callable[[int, np.random.Generator], Floats]:
     if sample.weights is None:
-        return sample.columns.take(rng.integers(sample.rows, size=size), axis=1)
+        return lambda size, rng: sample.columns.take(rng.integers(sample.rows, size=size), axis=1)
     running = np.cumsum(sample.weights)
-    rows = running[:-1].searchsorted(np.sort(rng.random(size)) * running[-1], "right")  # Sorted, to stay in cache.
-    return sample.columns.take(rng.permutation(rows), axis=1)
+
+    def pick(size: int, rng: np.random.Generator) -> Floats:
+        rows = running[:-1].searchsorted(np.sort(rng.random(size)) * running[-1], "right")  # Sorted, to stay in cache.
+        return sample.columns.take(rng.permutation(rows), axis=1)
+
+    return pick
 
 
-def _from_component(mixture: Mixture, part: Component, size: int, rng: np.random.Generator) -> Floats:
-    points = draw_rows(part.sample, size, rng)
+def _smeared(mixture: Mixture, part: Component, points: Floats, rng: np.random.Generator) -> Floats:
+    """The points with the noise of a component's kernel."""
+    size = points.shape[1]
     if mixture.root is not None:
         return points + part.factor * mixture.root @ rng.standard_normal((mixture.dimension, size))
     if not mixture.folds and all([profile.is_gaussian for profile in mixture.densities]):
