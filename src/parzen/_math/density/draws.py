@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from parzen._math.density.mixture import Component, Mixture
-from parzen._math.density.quantiles import quantiles
+from parzen._math.density.quantiles import extent, quantiles
 from parzen._math.folded import Fold
 from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.kernels.continuous import Kernel
@@ -21,7 +21,8 @@ _LEAST_TRIES = 512  # In a round of rejection, so that a few stubborn rows do no
 
 def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
     """Pick points by weight and add kernel noise. Reject what leaves the box or is cancelled by negative components."""
-    positive = mixture.positive_part()
+    positive, negative = mixture.signed_part(1), mixture.signed_part(-1)
+    assert positive is not None
     parts = [_by_folded_mass(mixture, part) for part in positive.components]
     totals, pickers = [part.coefficient * part.sample.total for part in parts], [_picker(p.sample) for p in parts]
     if mixture.dimension == 1 and mixture.mass < sum(totals) / 100:  # Nearly everything would be rejected.
@@ -30,23 +31,35 @@ def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
 
     def fill(start: int, stop: int, rng: np.random.Generator) -> None:
         while (missing := stop - start) > 0:
-            count = min(int(1.05 * missing * sum(totals) / mixture.mass) + 16, 1 << 20) if is_cut else missing
+            count = min(int(1.05 * missing * sum(totals) / mixture.mass) + 16, 1 << 21) if is_cut else missing
             counts = [count] if len(parts) == 1 else rng.multinomial(count, np.divide(totals, sum(totals))).tolist()
             found = [_smeared(mixture, p, pick(k, rng), rng) for p, pick, k in zip(parts, pickers, counts, strict=True)]
             points = found[0] if len(parts) == 1 else np.hstack(found).take(rng.permutation(count), axis=1)
             if is_cut:
                 points = points.compress(~mixture.is_outside(points), axis=1)
-            if positive is not mixture:
-                points = points.compress(rng.random(points.shape[1]) * positive.pdf(points) <= mixture.pdf(points), 1)
+            if negative:
+                is_kept, near = np.ones(points.shape[1], bool), _within_reach(negative, points)
+                tried = points.take(near, axis=1)
+                is_kept[near] = rng.random(len(near)) * positive.pdf(tried) >= negative.pdf(tried)
+                points = points.compress(is_kept, axis=1)
             drawn[:, start : min(start + points.shape[1], stop)] = points[:, :missing]
             start += points.shape[1]
 
-    if size <= (step := max(_BLOCK_VALUES // mixture.dimension, 1 << 13) << 3 * (positive is not mixture)):
+    if size <= (step := max(_BLOCK_VALUES // mixture.dimension, 1 << 13) << 3 * bool(negative)):
         fill(0, size, rng)
     else:  # Each block has its own generator, so the threads' order does not matter.
         seed = rng.integers(2**63, size=2).tolist()
         run_ranges(lambda a, b: fill(a, b, np.random.default_rng([*seed, a])), size, step, parts[0].sample.workers)
     return drawn
+
+
+def _within_reach(mixture: Mixture, points: Floats) -> np.ndarray:
+    """The positions of the points where the mixture is not next to nothing."""
+    is_near = np.ones(points.shape[1], bool)
+    for j, values in enumerate(points):
+        low, high = extent(mixture, j, 1e-14)
+        is_near &= (values >= low) & (values <= high)
+    return np.flatnonzero(is_near)
 
 
 def _by_folded_mass(mixture: Mixture, part: Component) -> Component:

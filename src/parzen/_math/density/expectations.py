@@ -33,6 +33,9 @@ def root_mean_square(values: Floats, shares: Floats) -> float:
 def mean_and_deviation(mixture: Mixture) -> tuple[float, float]:
     """Of one column: in closed form for the kernels that no bound cuts, and by quadrature for the others."""
     kernel, domain = mixture.kernels[0], mixture.domains[0]
+    if mixture.bounded and _has_many_rows(mixture):
+        points, chances = quadrature(mixture)
+        return _pooled(chances, points, np.zeros(1))
     groups, cut = [], []  # Each group's weight, mean and deviation.
     for part in mixture.components:
         scale, whole = mixture.scales_of(part)[0], part.sample
@@ -121,6 +124,10 @@ def whole_numbers(mixture: Mixture, negligible: float) -> Floats:
 
 def _occupied(values: Floats, origin: float, length: float) -> Floats:
     """The numbers of the intervals of this length that hold a value, and of their neighbours."""
+    if len(values) > _BLOCK:  # Where some of the values fill all the intervals, the rest can add none.
+        some = _occupied(np.append(values[:: len(values) // 4096], (values.min(), values.max())), origin, length)
+        if some[-1] - some[0] == len(some) - 1:
+            return some
     found = []
     for start in range(0, len(values), _BLOCK):
         numbers = np.floor((values[start : start + _BLOCK] - origin) / length)
@@ -132,7 +139,7 @@ def _occupied(values: Floats, origin: float, length: float) -> Floats:
 
 def entropy(mixture: Mixture) -> float:
     """-∫ f ln f: by quadrature in one column, on a grid where a smooth density fits one, or else from seeded draws."""
-    if mixture.dimension == 1 and not _suits_even_nodes(mixture):
+    if mixture.dimension == 1 and (mixture.bounded or len(mixture.components) > 1 or not _has_many_rows(mixture)):
         mixture = _without_long_gaps(mixture)
         points, lengths = _nodes(mixture, _NEGLIGIBLE)
         density = mixture.pdf(points[None])
@@ -168,10 +175,10 @@ def entropy(mixture: Mixture) -> float:
     return -float(at_seeded_draws(mixture.logpdf, mixture, _ENTROPY_DRAWS).mean())
 
 
-def _suits_even_nodes(mixture: Mixture) -> bool:
-    """Whether one column has so many rows beside its length that a grid is quicker than panels, and as exact."""
+def _has_many_rows(mixture: Mixture) -> bool:
+    """Whether a smooth column has so many beside its length that integrating its density beats a pass over them."""
     sample, scale = mixture.components[0].sample, mixture.scales.item(0)
-    if mixture.bounded or mixture.discrete or len(mixture.components) > 1 or not mixture.densities[0].is_gaussian:
+    if not mixture.densities[0].is_gaussian:
         return False
     return 256 * (sample.high[0] - sample.low[0]) / scale + 1e4 < sample.rows and abs(sample.low[0]) < 1e6 * scale
 

@@ -340,11 +340,13 @@ class Mixture:
         """The components' log weights past the box's upper or lower corner, once they have been needed."""
         return {}
 
-    def positive_part(self) -> Mixture:
-        positive = tuple(part for part in self.components if part.coefficient > 0)
-        return (
-            self if len(positive) == len(self.components) else replace(self, components=positive, known_mass=self.mass)
-        )
+    def signed_part(self, sign: int) -> Mixture | None:
+        """The components of one sign, made positive, with the mass of the whole; None if there are none."""
+        parts = [part for part in self.components if sign * part.coefficient > 0]
+        if len(parts) in (0, len(self.components)):
+            return self if parts else None
+        parts = [Component(part.sample, part.factor, abs(part.coefficient)) for part in parts]
+        return replace(self, components=tuple(parts), known_mass=self.mass)
 
 
 def _plain_sums(scales: Floats, discrete: list[int], sample: Sample, tolerance: float) -> KernelSum:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from parzen._math.compiler import SMALL_ROWS
 from parzen._math.domain import Domain
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.kernels.profiles import Profile
@@ -22,7 +20,8 @@ MAX_LAPS = 4096
 FARTHEST = 1e100
 """In scales. Queries and images are kept this near the data, so that no square overflows."""
 
-_BLOCK = 1 << 16
+_BLOCK = 1 << 15
+_CELLS = 256  # In a scale.
 _LEVEL_FROM = 3.0  # In bandwidths: further images are weighted as if they were here.
 
 
@@ -136,7 +135,7 @@ class Fold:
         width, reach = self.domain.width, kernel.density.reach(max(tolerance / 64, 1e-17)) * scale
         turns = self.turns(values.min(), values.max(), reach)
         turns = [turn for turn in turns if reach > self.tilt.cut or (self.tilt.slopes[turn.side] and not turn.extra)]
-        cumulative = _quick_cumulative(kernel, scale, len(values))
+        cumulative = partial(_lower_tail, kernel, scale, tolerance)
         for start in range(0, len(values) if turns else 0, _BLOCK):
             block = values[start : start + _BLOCK]
             masses = np.ones(len(block))
@@ -166,9 +165,21 @@ class Fold:
         return values
 
 
-def _quick_cumulative(kernel: Kernel, scale: float, count: int) -> Callable[[Floats], Floats]:
-    if kernel.density.is_gaussian and count > SMALL_ROWS:  # Worth the import.
-        from scipy.special import ndtr
+def _lower_tail(kernel: Kernel, scale: float, tolerance: float, distances: Floats) -> Floats:
+    """The kernel's distribution function, by cubics that are several times quicker than its profile."""
+    if kernel.support < math.inf or tolerance < 1e-10 or distances.max(initial=0.0) > scale:
+        return kernel.cumulative(distances, scale)
+    cubics = _tail_cubics(kernel)
+    t = np.clip(distances * (-_CELLS / scale) + _CELLS, 0, cubics.shape[1] - 1)
+    cells = t.astype(np.intp)
+    t -= cells
+    return ((cubics[3].take(cells) * t + cubics[2].take(cells)) * t + cubics[1].take(cells)) * t + cubics[0].take(cells)
 
-        return lambda distances: ndtr(distances / scale)
-    return lambda distances: kernel.cumulative(distances, scale)
+
+@cache
+def _tail_cubics(kernel: Kernel) -> Floats:
+    """Hermite's, on cells from 1 downwards. They are off by under 1e-12."""
+    u = 1 - np.arange(_CELLS * (2 + int(kernel.density.reach(1e-17)))) / _CELLS
+    values, slopes = kernel.cumulative(u), kernel.density(u) / -_CELLS
+    rises, first, last = np.diff(values), slopes[:-1], slopes[1:]
+    return np.array([values[:-1], first, 3 * rises - 2 * first - last, first + last - 2 * rises])
