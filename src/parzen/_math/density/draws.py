@@ -94,7 +94,7 @@ def _smeared(mixture: Mixture, part: Component, points: Floats, rng: np.random.G
     size = points.shape[1]
     if mixture.root is not None:
         return points + part.factor * mixture.root @ rng.standard_normal((mixture.dimension, size))
-    if not mixture.folds and all([profile.is_gaussian for profile in mixture.densities]):
+    if not mixture.folds and all(profile.is_gaussian for profile in mixture.densities):
         noise = rng.standard_normal(points.shape)
         return np.add(points, np.multiply(noise, part.factor * mixture.scales[:, None], out=noise), out=points)
     for j, (column, kernel, scale) in enumerate(zip(points, mixture.kernels, mixture.scales_of(part), strict=True)):

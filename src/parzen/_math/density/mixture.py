@@ -232,7 +232,9 @@ class Mixture:
             return self.pdf(grid_points(axes)).reshape(shape)
         grid = self.combined(lambda sums, log_factor: sums.grid(self.densities, axes, math.exp(log_factor)))
         for j in self.bounded:
-            np.moveaxis(grid, j, 0)[(axes[j] < self.domains[j].low) | (axes[j] > self.domains[j].high)] = 0
+            low, high = self.domains[j].low, self.domains[j].high
+            if axes[j].item(0) < low or axes[j].item(-1) > high:
+                grid.swapaxes(0, j)[(axes[j] < low) | (axes[j] > high)] = 0
         return np.maximum(grid, 0.0, out=grid)
 
     def inside_shares(self, component: Component, columns: Sequence[int]) -> Floats:

@@ -25,6 +25,7 @@ _OUTER_NODES = 8  # Narrow kernels further beyond an edge add nothing inside it.
 _KEPT = 1 / 24  # The share of the plain estimate that is never cancelled.
 _NODE_TOLERANCE = 1e-8
 _POLE_LAYERS, _POLE_RATIO, _POLE_CORE = 3, 8, 4.0
+_BEYOND = np.array([math.erfc((k + 0.5) / math.sqrt(2)) / 2 for k in range(-_OUTER_NODES, _OUTER_NODES)])  # Shares.
 
 Layer = tuple[Floats, Floats, float]  # Kernels' distances from the edge, their weights, and their deviation.
 
@@ -48,13 +49,14 @@ def modelled(bare: Mixture, adjust: float | None) -> tuple[Mixture, list[Zone]]:
     if width < 1e9 * step:
         step = width / fast_length(math.ceil(width / step))
     by_deviation, mass, parts = defaultdict(list), data.sample.total, [data]
-    for zone in zones:
-        layers, gain = _layers(bare, short, zone, step)
+    plains = _plain_weights(bare, short, zones, step)
+    for zone, plain in zip(zones, plains, strict=True):
+        layers, gain = _layers(zone, plain, step)
         mass += gain
         for distances, weights, deviation in layers:
-            by_deviation[deviation].append(np.stack([zone.edge.place + zone.edge.inwards * distances, weights]))
+            by_deviation[deviation].append(np.array([zone.edge.place + zone.edge.inwards * distances, weights]))
     for deviation, groups in by_deviation.items():
-        places, weights = np.hstack(groups)
+        places, weights = np.concatenate(groups, axis=1)
         for sign in (1, -1):
             if (chosen := sign * weights > 1e-13 * data.sample.total).any():
                 sample = Sample.of(places[chosen], sign * weights[chosen], workers=data.sample.workers)
@@ -69,22 +71,35 @@ def _length(zone: Zone) -> float:
     return shared if HANDOVER * zone.edge.width < margin else min(max(zone.end, margin), shared)
 
 
-def _layers(bare: Mixture, short: Sample, zone: Zone, step: float) -> tuple[list[Layer], float]:
+def _cells(zone: Zone, step: float) -> tuple[int, int, bool]:
+    """How many nodes a zone has outside its edge and inside, and whether those reach the other edge."""
+    margin = KERNEL_REACH * zone.bandwidth
+    count = fast_length(math.ceil((max(_length(zone), zone.end) + margin) / step))
+    is_whole = count * step + margin > zone.edge.width
+    return math.ceil(margin / step) + _OUTER_NODES, round(zone.edge.width / step) if is_whole else count, is_whole
+
+
+def _plain_weights(bare: Mixture, short: Sample, zones: list[Zone], step: float) -> list[Floats]:
+    """For each zone, the weights with which narrow kernels at its nodes would add up to the plain estimate."""
+    h, weights = bare.scales.item(0), list[Floats]()
+    rest = h * math.sqrt(1 - (step / h) ** 2)
+    sums = KernelSum(short, np.array([rest]), _NODE_TOLERANCE)
+    for zone in zones:
+        outer, count, is_whole = _cells(zone, step)
+        if is_whole and weights and len(weights[0]) == count + 2 * outer and _cells(zones[0], step)[2]:
+            return [weights[0], weights[0][::-1].copy()]
+        place, inwards = zone.edge.place, zone.edge.inwards
+        axis = (place + inwards * step * np.arange(0.5 - outer, count + outer * is_whole))[::inwards]
+        weights.append(np.maximum(sums.grid(bare.densities, [axis], step / rest)[::inwards], 0.0))
+    return weights
+
+
+def _layers(zone: Zone, plain: Floats, step: float) -> tuple[list[Layer], float]:
     """The kernels that a zone adds, and what they and the cut at its edge add to the mass."""
-    edge, length, margin = zone.edge, _length(zone), KERNEL_REACH * zone.bandwidth
-    count = fast_length(math.ceil((max(length, zone.end) + margin) / step))
-    if is_whole := count * step + margin > edge.width:
-        count = round(edge.width / step)
-    outer = math.ceil(margin / step) + _OUTER_NODES
-    cells = np.arange(-outer, count + outer * is_whole)
+    (outer, count, _), length = _cells(zone, step), _length(zone)
+    cells = np.arange(-outer, len(plain) - outer)
     distances = (cells + 0.5) * step
     inside, changed = slice(outer, outer + count), slice(outer - _OUTER_NODES, outer + count)
-
-    # With these weights, the narrow kernels would add up to the plain estimate.
-    rest = zone.bandwidth * math.sqrt(1 - (step / zone.bandwidth) ** 2)
-    axis = (edge.place + edge.inwards * distances)[:: edge.inwards]
-    sums = KernelSum(short, np.array([rest]), _NODE_TOLERANCE).grid(bare.densities, [axis])
-    plain = np.maximum(sums[:: edge.inwards], 0) * (step / rest)
 
     folded = cells % (2 * count)
     target: np.ndarray = np.bincount(np.minimum(folded, 2 * count - 1 - folded), plain, count)
@@ -93,13 +108,15 @@ def _layers(bare: Mixture, short: Sample, zone: Zone, step: float) -> tuple[list
         target, poles = _corrected(zone, zone.shape, target, distances[inside], step)
     # What exceeds the kept share goes on past the edge in a line. Each such pair of kernels is positive inside.
     excess = np.maximum(target - _KEPT * plain[inside], 0)
-    mirrored, at_edge = excess[_OUTER_NODES - 1 :: -1], max(float(excess[:3] @ [15, -10, 3]) / 8, 0.0)
-    changes = np.append(mirrored if poles else 2 * at_edge - mirrored, excess) - (1 - _KEPT) * plain[changed]
+    mirrored, at_edge = (
+        excess[_OUTER_NODES - 1 :: -1],
+        max(float(15 * excess[0] - 10 * excess[1] + 3 * excess[2]) / 8, 0.0),
+    )
+    changes = np.concatenate([mirrored if poles else 2 * at_edge - mirrored, excess]) - (1 - _KEPT) * plain[changed]
     changes *= zone.side(distances[changed]) * (distances[changed] < length)
 
     plain[changed] += changes
-    beyond = slice(outer + _OUTER_NODES)
-    lost = plain[beyond] @ bare.kernels[0].cumulative(-distances[beyond], step)
+    lost = plain[: outer - _OUTER_NODES].sum() + plain[outer - _OUTER_NODES : outer + _OUTER_NODES] @ _BEYOND
     gain = changes.sum() - lost + sum(weights.sum() / 2 for _, weights, _ in poles)
     return [(distances[changed], changes, step), *poles], float(gain)
 
@@ -109,8 +126,8 @@ def _corrected(
 ) -> tuple[Floats, list[Layer]]:
     """The lattice's weights with the model in them, and finer layers for a pole. Together they keep the mass."""
     h, trust = zone.bandwidth, zone.trust(distances)
-    model, finest, poles = raised(shape(distances)), step, []
-    near, far = shape(np.array([step / 8, step]))
+    heights = shape(np.concatenate([(step / 8, step), distances]))
+    (near, far), model, finest, poles = heights[:2], raised(heights[2:]), step, []
     if near > 1.15 * far:
         # Each layer has the pole rounded off at its own scale, less what the coarser layers have.
         def rounded(t: Floats, scale: float) -> Floats:
@@ -130,7 +147,7 @@ def _corrected(
     ratio, expected = reflected, np.maximum(smoothed(whole, math.sqrt((h / step) ** 2 - 1)), 1e-9 * model.max())
     if zone.spread > h:
         ratio, expected = smoothed(
-            np.stack([ratio, expected]) * trust, math.sqrt((zone.spread / h) ** 2 - 1) * h / step
+            np.array([ratio, expected]) * trust, math.sqrt((zone.spread / h) ** 2 - 1) * h / step
         )
     ratio = np.maximum(ratio, 0) / np.maximum(expected, 1e-12 * expected.max())
     share = trust * zone.side(distances)

@@ -55,14 +55,22 @@ _GAUSS_NODES = 0.5 + np.array([[-1], [1]]) / math.sqrt(12)
 _NODE_ROOTS = ((np.arange(_BINS) + _GAUSS_NODES) / _BINS).ravel()
 
 
-def _terms(t: Floats, span: Floats | float) -> Floats:
+def _terms(t: Floats, span: float) -> Floats:
     """The terms, along the first axis, at shares t of a window that covers the share ``span`` of the domain."""
-    far, log = np.log(np.maximum(1 - t * span, 1e-9)), np.log(t)
-    terms = np.zeros((_NONE + 1, *far.shape))
-    terms[_ONE] = 1
-    for index, term in enumerate([t, t * t, t * t * t, log, log * log, np.sqrt(t), np.log(t + 0.25), far], _T):
-        terms[index] = term
+    terms = np.empty((_NONE + 1, len(t)))
+    terms[_ONE], terms[_T], terms[_NONE] = 1.0, t, 0.0
+    np.multiply(np.multiply(t, t, terms[_T2]), t, terms[_T3])
+    np.square(np.log(t, terms[_LOG]), terms[_LOG2])
+    np.sqrt(t, terms[_ROOT])
+    np.log(t + 0.25, terms[_NEAR])
+    np.log(np.maximum(1 - t * span, 1e-9), terms[_FAR])
     return terms
+
+
+_AT_NODES = _terms(_NODE_ROOTS**2, 0.0)[_MODELS]  # Model, term, node.
+_HAS_FAR = (_MODELS == _FAR)[..., None]
+_BIN_WIDTHS, _RIDGE = np.diff(_BIN_ENDS), 1e-4 * np.eye(_MODELS.shape[1])
+_INTEGRALS = np.tile(np.eye(_BINS), (2, 1)) * (_NODE_ROOTS / _BINS)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +92,19 @@ class Shape:
 
     def __call__(self, distances: Floats) -> Floats:
         """Past the window, the log density goes on in a line that rises little."""
-        t = distances / self.window
-        logs = self.coefficients @ _terms(np.append(np.clip(t, 1e-6, 1), (0.9, 1)), self.span)
-        beyond = np.minimum(10 * (logs[-1] - logs[-2]) * np.maximum(t - 1, 0), 1)
-        return np.exp(np.clip(logs[:-2] + beyond, -200, 30))
+        t = np.concatenate([distances / self.window, (0.9, 1.0)])
+        inside = np.minimum(t, 1.0)
+        logs = self.coefficients.dot(_terms(np.maximum(inside, 1e-6), self.span))
+        logs += np.minimum(10 * (logs.item(-1) - logs.item(-2)) * (t - inside), 1.0)
+        return np.exp(np.minimum(np.maximum(logs[:-2], -200.0), 30.0))
 
     def masses(self, ends: Floats) -> Floats:
         """The integrals between successive distances, by a rule that suits a pole."""
         roots = np.sqrt(ends)
-        nodes = roots[:-1] + np.diff(roots) * _GAUSS_NODES
-        return (self(nodes.ravel() ** 2).reshape(nodes.shape) * nodes).sum(axis=0) * np.diff(roots)
+        steps = roots[1:] - roots[:-1]
+        nodes = roots[:-1] + steps * _GAUSS_NODES
+        parts = self(np.square(nodes).ravel()).reshape(nodes.shape) * nodes
+        return (parts[0] + parts[1]) * steps
 
 
 class Edge:
@@ -112,69 +123,83 @@ class Edge:
         self.nearest, self.farthest = sorted(abs(float(end[0]) - self.place) for end in (sample.low, sample.high))
         distances, shares = inwards * (values[::inwards] - self.place), shares[::inwards]
         # Joining the middles of the steps spreads out ties, such as rounding makes.
-        is_inner = (distances > 0) & (distances < self.farthest)
-        self._distances = np.concatenate([[0], distances[is_inner], [self.farthest]])
-        self._below = np.concatenate([[0], (np.cumsum(shares) - shares / 2)[is_inner], [1]])
+        inner = slice(distances.searchsorted(0.0, "right"), distances.searchsorted(self.farthest))
+        self._distances = np.concatenate([(0.0,), distances[inner], (self.farthest,)])
+        self._below = np.concatenate([(0.0,), (shares.cumsum() - shares / 2)[inner], (1.0,)])
 
     def counts(self, ends: Floats) -> Floats:
         """The effective number of observations between successive distances."""
-        return np.maximum(np.diff(np.interp(ends, self._distances, self._below)), 0) * self.size
+        below = np.interp(ends, self._distances, self._below)
+        return np.maximum(below[..., 1:] - below[..., :-1], 0.0) * self.size
 
-    def shape(self, bandwidth: float) -> Shape | None:
-        """A blend of the models in the longest window where one fits; None where too few values are near."""
-        median, tail = np.interp([0.5, 0.999], self._below, self._distances).tolist()
+    def windows(self, bandwidth: float) -> list[tuple[float, Floats]]:
+        """Those that hold enough values, from the longest down, with the counts in their bins."""
+        median, tail = np.interp((0.5, 0.999), self._below, self._distances).tolist()
         longest = min(self.farthest, 1.42 * tail, 32 * median)
         if not longest > 0:
-            return None
+            return []
         first = math.ceil(2 * (math.log2(self.farthest) - math.log2(longest)))
-        windows = self.farthest * 0.5 ** (np.arange(first, first + 20) / 2)
-        windows = windows[: max(np.count_nonzero(windows >= _LEAST_WINDOW * bandwidth), 1)]
-        counts = self.counts(windows[:, None] * _BIN_ENDS)
-        usable = int(np.count_nonzero((counts.sum(axis=1) >= _LEAST_COUNT) & (windows > self.nearest)))
-        if not usable:
-            return None
-        spans = windows / self.width
-        for batch in np.split(np.arange(usable), [start for start in (2, 8) if start < usable]):
-            for i, fitted, scores, means in zip(batch, *_fit_models(counts[batch], spans[batch]), strict=True):
-                best, is_whole = scores.argmin(), counts[i].sum() > 0.99 * self.size
-                # In part of the data, a supple model can follow the flank of a mode and miss the edge.
-                waviness = _waviness(counts[i], means[best]) + _PENALTIES[best] * (0.4 if is_whole else 1.0)
-                if scores[best] <= _MOST_SCORE and waviness <= _MOST_WAVINESS:
-                    votes, reach = np.exp((scores[best] - scores) / 2), windows[i] * (1.0 if is_whole else _INNER)
-                    return Shape(votes @ fitted / votes.sum(), windows[i], spans[i], reach, True)
-        return Shape(fitted[0], windows[i], spans[i], _INNER * windows[i], False)
+        windows = [self.farthest * 0.5 ** (k / 2) for k in range(first, first + 20)]
+        windows = [window for window in windows if window >= _LEAST_WINDOW * bandwidth] or windows[:1]
+        counts = self.counts(np.multiply.outer(windows, _BIN_ENDS))
+        rows = zip(windows, counts, counts.sum(axis=1).tolist(), strict=True)
+        return [(window, row) for window, row, total in rows if total >= _LEAST_COUNT and window > self.nearest]
+
+
+def shapes_of(edges: list[Edge], bandwidth: float) -> list[Shape | None]:
+    """For each edge, a blend of the models in the longest window where one fits; None where too few values are near."""
+    shapes: list[Shape | None] = [None] * len(edges)
+    windows = [edge.windows(bandwidth) for edge in edges]
+    for batch in (slice(2), slice(2, 8), slice(8, None)):  # Few calls matter more than few windows.
+        tried = [(k, *window) for k in range(len(edges)) for window in windows[k][batch]]
+        if not tried:
+            break
+        fits = _fit_models(np.array([row[2] for row in tried]), np.array([row[1] for row in tried]) / edges[0].width)
+        for (k, window, counts), fitted, scores, means in zip(tried, *fits, strict=True):
+            if not windows[k]:
+                continue
+            best, is_whole, span = scores.argmin(), counts.sum() > 0.99 * edges[k].size, window / edges[k].width
+            shapes[k] = Shape(fitted[0], window, span, _INNER * window, False)
+            # In part of the data, a supple model can follow the flank of a mode and miss the edge.
+            allowed = _MOST_WAVINESS - _PENALTIES[best] * (0.4 if is_whole else 1.0)
+            if scores[best] <= _MOST_SCORE and _waviness(counts, means[best]) <= allowed:
+                votes, reach = np.exp((scores[best] - scores) / 2), window * (1.0 if is_whole else _INNER)
+                shapes[k], windows[k] = Shape(votes.dot(fitted) / votes.sum(), window, span, reach, True), []
+    return shapes
 
 
 def _fit_models(counts: Floats, spans: Floats) -> tuple[Floats, Floats, Floats]:
     """Poisson regressions of each window's counts on each model: coefficients, penalised deviances and means."""
-    at_nodes = _terms(_NODE_ROOTS**2, spans[:, None]).swapaxes(0, 1)[:, _MODELS]  # Window, model, term, node.
-    terms, counts = (at_nodes[..., :_BINS] + at_nodes[..., _BINS:]) / 2, counts[:, None, None, :]
-    across, ridge = terms.swapaxes(2, 3), 1e-4 * np.eye(_MODELS.shape[1])
+    far = np.log(np.maximum(1 - spans[:, None, None, None] * _NODE_ROOTS**2, 1e-9))
+    at_nodes = np.where(_HAS_FAR, far, _AT_NODES).reshape(-1, *_AT_NODES.shape[1:])  # Window and model, term, node.
+    terms, counts = (at_nodes[..., :_BINS] + at_nodes[..., _BINS:]) / 2, counts.repeat(len(_MODELS), axis=0)
+    across = np.ascontiguousarray(terms.swapaxes(1, 2))
 
     def solve(weights: Floats, residuals: Floats) -> np.ndarray:
-        return np.linalg.solve((terms * weights) @ across + ridge, terms @ residuals.swapaxes(2, 3)).swapaxes(2, 3)
+        return np.linalg.solve((terms * weights[:, None]) @ across + _RIDGE, terms @ residuals[..., None])[..., 0]
 
     def expected(coefficients: Floats) -> Floats:
-        parts = np.exp(np.minimum(np.maximum(coefficients @ at_nodes, -200), 200)) * (_NODE_ROOTS / _BINS)
-        return parts[..., :_BINS] + parts[..., _BINS:]
+        logs = (coefficients[:, None] @ at_nodes)[:, 0]
+        return np.exp(np.minimum(np.maximum(logs, -200.0), 200.0)).dot(_INTEGRALS)
 
-    start, totals = counts + 0.5, counts.sum(axis=3, keepdims=True)
-    coefficients = solve(start, start * np.log(start / np.diff(_BIN_ENDS)))
+    start, totals = counts + 0.5, counts.sum(axis=1, keepdims=True)
+    coefficients, most, least = solve(start, start * np.log(start / _BIN_WIDTHS)), 4 * totals, counts / 3
     for _ in range(4):  # Newton's method, with its steps damped where the model is far off.
-        means = np.minimum(expected(coefficients), 4 * totals)
-        coefficients += solve(np.maximum(means, counts / 3), counts - means)
+        means = np.minimum(expected(coefficients), most)
+        coefficients += solve(np.maximum(means, least), counts - means)
     means = expected(coefficients)
-    deviances = 2 * (counts * np.log(np.maximum(counts, 1e-9) / means) - counts + means).sum(axis=(2, 3))
-    coefficients[..., 0] -= np.log(totals[..., 0])
-    vanishes = means[:, :, 0, 0] / _BIN_ENDS[1] < 0.4 * means[:, :, 0, 3] / (_BIN_ENDS[4] - _BIN_ENDS[3])
-    scores = deviances + _PENALTIES + _DOUBT * (_HAS_CUBE | (_HAS_POWER & ~vanishes))
-    return (coefficients @ _PLACES)[:, :, 0], scores, means[:, :, 0]
+    deviances = 2 * (counts * np.log(np.maximum(counts, 1e-9) / means) - counts + means).sum(axis=1)
+    coefficients[:, :1] -= np.log(totals)
+    shape = (len(spans), len(_MODELS))
+    vanishes = (means[:, 0] < means[:, 3] * (0.4 * _BIN_WIDTHS[0] / _BIN_WIDTHS[3])).reshape(shape)
+    scores = deviances.reshape(shape) + _PENALTIES + _DOUBT * (_HAS_CUBE | (_HAS_POWER & ~vanishes))
+    return (coefficients.reshape(*shape, 1, -1) @ _PLACES)[:, :, 0], scores, means.reshape(*shape, -1)
 
 
 def _waviness(counts: Floats, means: Floats) -> float:
     """Neyman's smooth statistic of the residuals, which notices a missed bump sooner than the deviance does."""
     total = means.sum()
-    phases = (np.cumsum(means) - means / 2) * (math.pi / total)
+    phases = (means.cumsum() - means / 2) * (math.pi / total)
     sums = np.cos(np.arange(1, _WAVES + 1)[:, None] * phases) @ (counts - means)
     return float(2 * sums @ sums / total)
 
@@ -183,10 +208,13 @@ def edges_of(sample: Sample, domain: Domain, bandwidth: float) -> tuple[list[Edg
     """The finite ends of a sample of one column, and a short sample that is the same once smoothed."""
     short, cell = _summary(sample, domain) if sample.observations > SMALL_ROWS else (sample, 0.0)
     if short.weights is None:
-        values, totals = np.unique(short.columns[0], return_counts=True)
+        values, totals = np.sort(short.columns[0]), np.ones(short.rows)
     else:
-        values, ranks = np.unique(short.columns[0], return_inverse=True)
-        totals = np.bincount(ranks, short.weights)
+        order = short.columns[0].argsort(kind="stable" if cell else None)  # A summary is sorted already.
+        values, totals = short.columns[0].take(order), short.weights.take(order)
+    if (is_tied := values[1:] == values[:-1]).any():
+        starts = np.flatnonzero(np.concatenate([(True,), ~is_tied]))
+        values, totals = values.take(starts), np.add.reduceat(totals, starts)
     ends = [inwards for inwards, end in ((1, domain.low), (-1, domain.high)) if math.isfinite(end)]
     edges = [Edge(sample, domain, inwards, values, totals / sample.total) for inwards in ends]
     return edges, short if cell <= bandwidth / 4 else sample
