@@ -9,6 +9,7 @@ from scipy.special import log_expit, log_ndtr, logsumexp
 import parzen
 from parzen._math.cells import accumulate
 from parzen._math.engine import KernelSum
+from parzen._math.engine.grids import interpolated_grid
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.engine.line import Line
 from parzen._math.engine.sliding import sliding_sums
@@ -105,6 +106,32 @@ def test_gaussian_lattice(dimension, shape):
     direct, scales, profiles = check_density("gaussian", sample, points, 0.0, bandwidth=0.3)
     for rtol in (1e-3, 1e-6, 1e-9):
         assert_logs_close(KernelSum(sample, scales, rtol).logs(profiles, points), direct, rtol)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_distribution_functions_by_the_lattice(dimension, shape):
+    sample, points = problem(shape, dimension, 6000, 6000, weighted=(len(shape) + dimension) % 2)
+    points[0, 80], points[1, 81] = np.inf, -np.inf
+    kernel, scales = parzen.kernel("gaussian"), scales_for("gaussian", dimension, 0.5)
+    for profile, sign in ((kernel.cumulative, 1), (kernel.survival, -1)):
+        sums, profiles = KernelSum(sample, scales, 1e-6), (profile,) * dimension
+        exact = exact_logs(sample, scales, lambda d, s, sign=sign: log_ndtr(sign * d / s), points[:, :300])
+        found = sums.logs(profiles, points)[:300]
+        assert_logs_close(np.where(found < -1e100, -np.inf, found), exact, 1e-6)
+        assert shape != "normal" or np.isnan(sums._quick_values(profiles, points)).mean() < 0.02
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", ["gaussian", "logistic"])
+def test_grids_of_two_columns_by_interpolation(name, shape):
+    sample, _ = problem(shape, 2, 4 * LARGE, 96, weighted=len(name + shape) % 2)
+    axes, scales = [np.linspace(-3, 1.1, 13), np.linspace(-1, 2, 7)], scales_for(name, 2, 0.5)
+    for rtol in (1e-3, 1e-6, 1e-9):
+        assert (
+            interpolated_grid(sample, scales, [parzen.kernel(name).density] * 2, rtol, axes) is not None or rtol < 1e-6
+        )
+        check_grid(name, sample, axes, rtol, scales)
 
 
 @pytest.mark.parametrize(("name", "dimension"), [("epanechnikov", 1), ("laplace", 1), ("gaussian", 1), ("gaussian", 2)])

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from parzen._loops.jit import inline, loop
-from parzen._loops.simd import LANES, exp2, lane_sum, load, scratch, splat, store
+from parzen._loops.simd import LANES, Vector, exp2, lane_sum, load, scratch, splat, store
 from parzen._loops.terms import COEFFICIENTS, LINEAR, ROOT_QUADRATIC, Floats, Integers, pieces_between, profile_at
 
 MAX_WINDOW = 2048
 _STRIDE = MAX_WINDOW + LANES
 _BUFFER = 3 * _STRIDE
+_RUN = 256
 
 
 @inline
@@ -86,3 +87,37 @@ def exchange(
                         store(lattice, at + j * width, load(lattice, at + j * width) + scaled * values[_STRIDE + j])
         if len(out):
             out[point] = lane_sum(total)
+
+
+@inline
+def _node_weights(lagrange: Floats, t: float) -> Vector:
+    square, odd, even = t * t, load(lagrange, 7 * LANES), load(lagrange, 6 * LANES)
+    for power in (4, 2, 0):
+        odd, even = odd * square + load(lagrange, (power + 1) * LANES), even * square + load(lagrange, power * LANES)
+    return odd * t + even
+
+
+@loop
+def interpolate_onto(xs: Floats, ys: Floats, weights: Floats, frame: Floats, lagrange: Floats, lattice: Floats) -> None:
+    """Share each point's weight among the 8 by 8 nodes of its cell, if it has one.
+
+    ``frame`` has the origin and the inverse width of the cells on each axis, and ``lagrange[k]`` the coefficients of tᵏ
+    in the nodes' shares.
+    """
+    height, width = lattice.shape
+    places, offsets = scratch(_RUN, np.intp), scratch(512, np.float64)
+    shares = scratch(LANES, np.float64)
+    for begin in range(0, len(xs), _RUN):
+        across, along = xs[begin : begin + _RUN], ys[begin : begin + _RUN]
+        for i in range(len(across)):
+            x, y = (across[i] - frame[0, 0]) * frame[0, 1], (along[i] - frame[1, 0]) * frame[1, 1]
+            row, column = np.floor(x), np.floor(y)
+            is_inside = (row >= 0) & (row * LANES < height) & (column >= 0) & (column * LANES < width)
+            places[i] = np.intp((row * width + column) * LANES if is_inside else -1.0)
+            offsets[i], offsets[_RUN + i] = x - row - 0.5, y - column - 0.5
+        for i in range(len(across)):
+            if places[i] >= 0:
+                store(shares, 0, _node_weights(lagrange, offsets[i]) * (weights[begin + i] if len(weights) else 1.0))
+                line = _node_weights(lagrange, offsets[_RUN + i])
+                for k in range(LANES):
+                    store(lattice, places[i] + k * width, load(lattice, places[i] + k * width) + line * shares[k])

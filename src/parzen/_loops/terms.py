@@ -1,6 +1,8 @@
 """Evaluating packed profiles eight distances at a time, and adding the terms up in log space.
 
-A packed profile is a run of rows of a table, one for each piece, in data units and with exponents in base 2.
+A packed profile is a run of rows of a table, one for each piece, in data units and with exponents in base 2. A cap is
+an even profile that is one polynomial from the left end of its support to zero.
+
 A running sum is ``total * 2**shift``; ``size`` is the same with every term taken as positive.
 """
 
@@ -31,7 +33,7 @@ from parzen._loops.simd import (
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 
-START, ANCHOR, STRETCH, ROOT_QUADRATIC, LINEAR, LOG_BOUND, DEGREE, COEFFICIENTS = range(8)
+START, ANCHOR, STRETCH, ROOT_QUADRATIC, LINEAR, LOG_BOUND, IS_CAP, DEGREE, COEFFICIENTS = range(9)
 EMPTY_SHIFT = -1e305
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
 from parzen._math.engine.axis import axis_sums
 from parzen._math.engine.condensed import Condensed
-from parzen._math.engine.grids import spread_grid
+from parzen._math.engine.grids import interpolated_grid, spread_grid
 from parzen._math.engine.plain import TINY, GaussianProducts, plain_grid, plain_sums
 from parzen._math.engine.table import Table
 from parzen._math.kernels.profiles import Profile
@@ -27,6 +27,7 @@ _ROUNDING = 2.0**-54  # What rtol=0 means for pruning.
 _FINEST_APPROXIMATION = 1e-10  # Below this tolerance every route is a direct sum.
 _COLD_TERMS, _WARM_TERMS = 1 << 25, 1 << 12  # The most that NumPy takes on, before and after the loops are loaded.
 _FEW_BELLS, _FEW_TERMS = 1 << 17, 1 << 12  # The most terms, Gaussian or other, that are quicker than a table.
+_MOST_BELLS = 100  # The product of more peaks would take a sum into underflow.
 _UNDERFLOW = -746.0
 _FARTHEST = 1e100  # In scales: queries are brought this near, so that no square overflows.
 
@@ -93,9 +94,12 @@ class KernelSum:
             grid = axis_sums(sample, self.scales.item(0), profiles[0], self.tolerance, axes[0], self._is_compiled)
         if grid is not None:
             return grid
-        if sample.dimension > 3 or self._is_small(sum(shape) // sample.dimension + math.prod(shape) // 256):
+        work = sum(shape) // sample.dimension + math.prod(shape) // 256  # For each row, by a matrix product.
+        if sample.dimension > 3 or self._is_small(work) or (sample.dimension > 1 and sample.rows * work < 1 << 17):
             return plain_grid(sample, self.scales, profiles, axes)
-        if sample.dimension > 1:
+        if sample.dimension == 2 and self.tolerance >= _FINEST_APPROXIMATION:
+            grid = interpolated_grid(sample, self.scales, profiles, self.tolerance, axes)
+        if grid is None and sample.dimension > 1:
             grid = spread_grid(sample, self.scales, profiles, self.tolerance, axes)
         return self.values(profiles, grid_points(axes)).reshape(shape) if grid is None else grid
 
@@ -181,41 +185,41 @@ class KernelSum:
 
     def _quick_values(self, profiles: tuple[Profile, ...], queries: Floats) -> Floats | None:
         """The sums by a quick route, NaN where it cannot meet the tolerance; None if no such route pays."""
-        (dimension, rows), count = self.sample.columns.shape, queries.shape[1]
-        is_gaussian, peak = dimension <= 100, 1.0  # The product of more peaks would take the sums into underflow.
+        (dimension, rows), count, first = self.sample.columns.shape, queries.shape[1], profiles[0]
+        is_approximate = self.tolerance >= _FINEST_APPROXIMATION and count > 0
+        if dimension == 1 and is_approximate:
+            if first.knots:
+                return self._cornered_values(first, queries[0])
+            if rows > SMALL_ROWS or rows * count > (_FEW_BELLS if first.is_gaussian else _FEW_TERMS):
+                return self._once(first, lambda: Table(self._condensed(), first)).values(queries[0])
+        is_gaussian, peak = dimension <= _MOST_BELLS, 1.0
         for profile in profiles:
             is_gaussian, peak = is_gaussian and profile.is_gaussian, peak * profile.peak
-        is_approximate = self.tolerance >= _FINEST_APPROXIMATION
-        if dimension == 1 and is_approximate and count:
-            if profiles[0].knots:
-                is_few = self._is_small(count) or (profiles[0].is_spline and count < 1 << 17)
-                return None if is_few else self._cornered_values(profiles[0], queries[0])
-            if rows > SMALL_ROWS or rows * count > (_FEW_BELLS if is_gaussian else _FEW_TERMS):
-                return self._once(profiles, lambda: Table(self._condensed(), profiles[0])).values(queries[0])
-        if not (is_gaussian and count):
-            return None
-        values = None
+        if is_gaussian and (values := self._bells(queries, is_approximate)) is not None:
+            return np.multiply(values, peak, out=values)
+        if is_approximate and 1 < dimension <= 3 and not self._is_small(count):
+            from parzen._math.engine.lattice import lattice_values
+
+            return lattice_values(self.sample, self.scales, profiles, self.tolerance, queries)
+        return None
+
+    def _bells(self, queries: Floats, is_approximate: bool) -> Floats | None:
+        """Every term ``exp(-|u|²/2)``, if they are too few to repay any preparation."""
+        sample, count = self.sample, queries.shape[1]
+        dimension, rows = sample.columns.shape
         if self._is_compiled and rows >= 8 and (rows * count <= 4 * _FEW_BELLS or (count <= 2 and dimension > 1)):
-            values = self._every_bell(queries)
-        elif is_approximate and self._is_small(count):
-            values = self._once("products", lambda: GaussianProducts(self.sample, self.scales, self.tolerance)).values(
-                queries
-            )
-        elif is_approximate and dimension <= 3:
-            from parzen._math.engine.lattice import gaussian_values
+            from parzen._loops.direct import sum_gaussians
 
-            values = gaussian_values(self.sample, self.scales, self.tolerance, queries)
-        return None if values is None else np.multiply(values, peak, out=values)
-
-    def _every_bell(self, queries: Floats) -> Floats:
-        from parzen._loops.direct import sum_gaussians
-
-        sample, out = self.sample, np.empty(queries.shape[1])
-        weights = NO_WEIGHTS if sample.weights is None else sample.weights
-        sum_gaussians(sample.columns, weights, self.scales, queries, TINY * max(sample.total, 1.0), out)
-        return out
+            out, weights = np.empty(count), NO_WEIGHTS if sample.weights is None else sample.weights
+            sum_gaussians(sample.columns, weights, self.scales, queries, TINY * max(sample.total, 1.0), out)
+            return out
+        if is_approximate and self._is_small(count):
+            return self._once("products", lambda: GaussianProducts(sample, self.scales, self.tolerance)).values(queries)
+        return None
 
     def _cornered_values(self, profile: Profile, queries: Floats) -> Floats | None:
+        if self._is_small(len(queries)) or (profile.is_spline and len(queries) < 1 << 17):
+            return None
         from parzen._math.engine.cornered import cornered_values
 
         return cornered_values(self.sample, self.scales.item(0), profile, self.tolerance, queries)

@@ -4,12 +4,13 @@ A Gaussian is the convolution of narrower ones, and the trapezoid rule integrate
 *relative* error of 2 exp(-2π² v/δ²), for spacing δ and v the product's variance. So the points are spread onto a
 lattice with a narrow Gaussian, smoothed along each axis, and read back with the narrow one. Every term is positive,
 so tails keep their digits; only cutting the windows off adds an absolute error, which each value is checked against.
+Smoothing with the integral of a Gaussian gives distribution functions.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ import numpy as np
 
 from parzen._loops.lattice import exchange
 from parzen._loops.simd import LANES
-from parzen._math.compiler import NO_WEIGHTS
+from parzen._math.compiler import NO_WEIGHTS, aligned_zeros
 from parzen._math.engine.packing import pack
 from parzen._math.kernels.continuous import kernel_named
 from parzen._math.kernels.profiles import Profile
@@ -77,30 +78,40 @@ def spread(sample: Sample, axes: Sequence[Axis]) -> Floats:
     arguments, shape = _loop_arguments(axes), _padded_shape(axes)
     weights = NO_WEIGHTS if sample.weights is None else sample.weights
     work = math.prod(axis.window for axis in axes) + 200
-    copies = max(1, min(8, _MEMORY // (8 * math.prod(shape)), sample.rows * work // (1 << 22) // 2 * 2))
-    lattices = [np.zeros(shape) for _ in range(copies)]
 
-    def spread_range(copy: int, start: int, stop: int) -> None:
+    def add(lattice: Floats, start: int, stop: int) -> None:
         order = _by_tile(sample.columns, np.arange(start, stop), axes)
-        exchange(sample.columns, order, weights, *arguments, lattices[copy], NO_WEIGHTS)
+        exchange(sample.columns, order, weights, *arguments, lattice, NO_WEIGHTS)
 
-    run_rounds(spread_range, sample.rows, min(_ROWS_PER_TASK, (1 << 29) // work), copies, sample.workers)
+    return filled(sample, shape, work, add)[(0,) * (3 - len(axes))][..., :-LANES]
+
+
+def filled(sample: Sample, shape: tuple[int, ...], work: int, add: Callable[[Floats, int, int], None]) -> Floats:
+    """A lattice after ``add(lattice, start, stop)`` for all the rows, each of which touches about ``work`` nodes."""
+    nodes = math.prod(shape)
+    repaid = sample.rows * work // max(1 << 21, 4 * nodes)  # How many threads' copies would repay their cost.
+    copies = max(1, min(_MEMORY // (8 * nodes), repaid, 2 + repaid // 128 * 2, 8))
+    lattices, step = [aligned_zeros(shape) for _ in range(copies)], min(_ROWS_PER_TASK, (1 << 29) // work)
+    run_rounds(lambda copy, *rows: add(lattices[copy], *rows), sample.rows, step, copies, sample.workers)
     for lattice in lattices[1:]:
         lattices[0] += lattice
-    return lattices[0][(0,) * (3 - len(axes))][..., :-LANES]
+    return lattices[0]
 
 
-def smooth_first_axis(lattice: Floats, nodes: Floats, targets: Floats, deviation: float) -> Floats:
-    """Convolve with a normal density along the first axis, which comes back last, at ``targets``."""
+def smooth_first_axis(
+    lattice: Floats, nodes: Floats, targets: Floats, profile: Profile, scale: float, reach: float
+) -> Floats:
+    """Sum the profile over the nodes within ``reach`` scales along the first axis, which comes back last."""
     flat = lattice.reshape(len(nodes), -1)
     out = np.empty((flat.shape[1], len(targets)))
-    step = (nodes[-1] - nodes[0]) / (len(nodes) - 1) / deviation
-    for start in range(0, len(targets), 64):
-        chosen = targets[start : start + 64]
-        near = slice(*nodes.searchsorted(chosen[[0, -1]] + np.array([-1, 1]) * _SMOOTHING_REACH * deviation))
-        distance = nodes[near, None] - chosen
-        taps = np.where(np.abs(distance) < _SMOOTHING_REACH * deviation, _BELL(distance, deviation) * step, 0.0)
-        np.matmul(flat[near].T, taps, out=out[:, start : start + 64])
+    for start in range(0, len(targets), 32):
+        chosen = targets[start : start + 32]
+        near = slice(*nodes.searchsorted([chosen[0] - reach * scale, chosen[-1] + reach * scale]))
+        distances = chosen - nodes[near, None]
+        is_near = np.abs(distances) < reach * scale
+        taps = profile(np.where(is_near, distances, 0.0), scale)
+        taps *= is_near & (np.abs(taps) > 1e-60)  # Underflow is slow.
+        np.matmul(flat[near].T, taps, out=out[:, start : start + 32])
     return out.reshape(*lattice.shape[1:], len(targets))
 
 
@@ -123,11 +134,25 @@ def _design(dimension: int, tolerance: float) -> tuple[float, float]:
     return spacing, max(truncated, float((np.maximum(lost - tolerance / 4, 0) * np.exp(-(distance**2) / 2)).max()))
 
 
-def gaussian_values(sample: Sample, scales: Floats, tolerance: float, queries: Floats) -> Floats | None:
-    """Sums of ``exp(-|u|²/2)`` by a lattice over each crowd of queries. NaN, or None, where direct sums are better."""
+def lattice_values(
+    sample: Sample, scales: Floats, profiles: Sequence[Profile], tolerance: float, queries: Floats
+) -> Floats | None:
+    """Sums of Gaussians, or of their integrals, by a lattice over each crowd of queries.
+
+    NaN, or None, where direct sums are better.
+    """
+    is_integral = not all(profile.is_gaussian for profile in profiles)
+    if is_integral:
+        gaussian = kernel_named("gaussian")
+        if set(profiles) == {gaussian.cumulative}:
+            queries = np.minimum(queries, (sample.high + 8 * scales)[:, None])
+        elif set(profiles) == {gaussian.survival}:
+            queries = np.maximum(queries, (sample.low - 8 * scales)[:, None])
+        else:
+            return None
     out, left = None, np.flatnonzero(np.isfinite(queries).all(axis=0))
     for _ in range(_MAX_LATTICES):
-        if len(left) * sample.rows < 1 << 22:
+        if len(left) * sample.rows < 1 << (17 if is_integral else 22):
             break
         remaining = queries if len(left) == queries.shape[1] else queries[:, left].copy()
         low, high, nodes = _window(sample, scales, tolerance, remaining)
@@ -136,12 +161,13 @@ def gaussian_values(sample: Sample, scales: Floats, tolerance: float, queries: F
         gaps = (few - sample.columns[:, None, :: -(-sample.rows // 256)]) / scales[:, None, None]
         is_close = (np.abs(gaps) < 8).all(axis=0) & is_served
         # Nanoseconds on one core.
-        direct = len(left) * (0.3 * sample.rows * is_close.mean() + 3000 * is_served.mean())
+        each = 5 * is_served.mean() if is_integral else 0.3 * is_close.mean()
+        direct = len(left) * (each * sample.rows + 3000 * is_served.mean())
         through_lattice = 12 * nodes + (sample.rows + len(left)) * (50 if sample.dimension == 2 else 450) + 4e5
         blur = 2.0**-50 * (np.maximum(abs(low), abs(high)) / scales).max()
         if direct < through_lattice or blur > tolerance / 64:
             break
-        values = _values_in_box(sample, scales, tolerance, remaining, low, high)
+        values = _values_in_box(sample, scales, profiles, tolerance, remaining, low, high)
         out = np.full(queries.shape[1], np.nan) if out is None else out
         out[left] = values
         # Queries well inside the box that failed are too deep in a tail for any lattice.
@@ -173,9 +199,15 @@ def _window(sample: Sample, scales: Floats, tolerance: float, queries: Floats) -
 
 
 def _values_in_box(
-    sample: Sample, scales: Floats, tolerance: float, queries: Floats, low: Floats, high: Floats
+    sample: Sample,
+    scales: Floats,
+    profiles: Sequence[Profile],
+    tolerance: float,
+    queries: Floats,
+    low: Floats,
+    high: Floats,
 ) -> Floats:
-    """Sums of ``exp(-|u|²/2)`` at the queries in a box; NaN outside it, and where the error might be too large."""
+    """The sums at the queries in a box; NaN outside it, and where the error might be too large."""
     dimension = sample.dimension
     out = np.full(queries.shape[1], np.nan)
     rows = np.flatnonzero(((queries >= low[:, None]) & (queries <= high[:, None])).all(axis=0))
@@ -190,16 +222,22 @@ def _values_in_box(
             Axis(start + steps * spacing * scale, _BELL, narrow * scale, _WINDOW / 2 * spacing * scale, _WINDOW)
         )
 
-    lattice = spread(sample, axes)
-    for axis, scale in zip(axes, scales, strict=True):
-        lattice = smooth_first_axis(lattice, axis.nodes, axis.nodes, scale * math.sqrt(1 - 2 * narrow**2))
+    inside, middle, factor = sample, math.sqrt(1 - 2 * narrow**2), (spacing / narrow) ** (2 * dimension)
+    if not profiles[0].is_gaussian and ((sample.low < low) | (sample.high > high)).any():
+        inside = sample.with_columns(sample.columns.clip(low[:, None], high[:, None]))  # Far points count too.
+    lattice = spread(inside, axes)
+    for axis, scale, profile in zip(axes, scales, profiles, strict=True):
+        reach = _SMOOTHING_REACH if profile.is_gaussian else math.inf
+        lattice = smooth_first_axis(lattice, axis.nodes, axis.nodes, profile, scale * middle, reach)
+        factor /= middle if profile.is_gaussian else 1.0
+    heaviest = sample.total * math.prod(profile.peak for profile in profiles)
     lattice = np.pad(lattice, [(0, 0)] * (dimension - 1) + [(0, LANES)]).reshape(_padded_shape(axes))
     arguments = _loop_arguments(axes)
 
     def read_range(start: int, stop: int) -> None:
         chosen = rows[start:stop]
         exchange(queries, _by_tile(queries, chosen, axes), NO_WEIGHTS, *arguments, lattice, out)
-        values = out[chosen] * (spacing / (narrow**2 * _BELL.peak)) ** dimension
+        values = out[chosen] * factor
         error = np.full(len(chosen), lost)
         for column, edges, ends, scale in zip(
             queries, np.c_[low, high], np.c_[sample.low, sample.high], scales, strict=True
@@ -207,7 +245,7 @@ def _values_in_box(
             for edge, end in zip(edges, ends, strict=True):
                 if not edges[0] <= end <= edges[1]:  # Points beyond this side are missing, wholly or in part.
                     error += np.exp(-0.5 * np.minimum(np.abs(column[chosen] - edge) / scale, 30) ** 2)
-        out[chosen] = np.where(error * sample.total <= tolerance / 4 * values, values, np.nan)
+        out[chosen] = np.where(error * heaviest <= tolerance / 4 * values, values, np.nan)
 
     run_ranges(read_range, len(rows), min(_ROWS_PER_TASK, max(2048, len(rows) // 8)), sample.workers)
     return out

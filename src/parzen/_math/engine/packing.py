@@ -12,6 +12,7 @@ from parzen._loops.terms import (
     ANCHOR,
     COEFFICIENTS,
     DEGREE,
+    IS_CAP,
     LINEAR,
     LOG_BOUND,
     ROOT_QUADRATIC,
@@ -27,17 +28,18 @@ LOG2_E = math.log2(math.e)
 
 def pack(profiles: tuple[Profile, ...], scales: Sequence[float]) -> tuple[Floats, Integers]:
     """One table for a profile on each column, and the row at which each starts."""
-    unit, offsets, powers, ends = _pack_unscaled(profiles)
-    stretches = scales[0] if len(profiles) == 1 else np.repeat(scales, np.diff(offsets))[:, None]
-    table = unit * stretches**powers
+    unit, offsets, owners, powers, ends = _pack_unscaled(profiles)
+    table = unit * (scales[0] ** powers if len(profiles) == 1 else np.power.outer(scales, powers).take(owners, axis=0))
     for row in ends:
         table[row, START] = math.nextafter(table[row, START], math.inf)
     return table, offsets
 
 
 @lru_cache(maxsize=64)
-def _pack_unscaled(profiles: tuple[Profile, ...]) -> tuple[Floats, Integers, Floats, list[int]]:
-    """The table for scales of 1, the power of the scale in each of its columns, and the rows that follow a support."""
+def _pack_unscaled(profiles: tuple[Profile, ...]) -> tuple[Floats, Integers, Integers, Floats, list[int]]:
+    """The table for scales of 1, its offsets, each row's profile, each column's power of the scale, and the rows that
+    follow a support.
+    """
     offsets = np.cumsum([0, *(len(profile.pieces) for profile in profiles)], dtype=np.intp)
     table = np.zeros((offsets[-1], COEFFICIENTS + max(len(profile.arrays[1]) for profile in profiles)))
     ends: list[int] = []
@@ -48,9 +50,11 @@ def _pack_unscaled(profiles: tuple[Profile, ...]) -> tuple[Floats, Integers, Flo
         rows[:, ROOT_QUADRATIC], rows[:, LINEAR] = np.sqrt(quadratic * LOG2_E), linear * LOG2_E
         with np.errstate(divide="ignore"):
             rows[:, LOG_BOUND] = np.log2(profile.bounds)
+        is_even = profile.pieces == profile.mirrored().pieces
+        rows[:, IS_CAP] = is_even and profile.is_polynomial and len(rows) == 4 and profile.bounds[0] == 0
         rows[:, DEGREE] = [len(piece.coefficients) - 1 for piece in profile.pieces]
         rows[:, COEFFICIENTS : COEFFICIENTS + len(coefficients)] = coefficients.T
         ends += [offset + index for index in profile.after_support]
     powers = np.zeros(table.shape[1])
     powers[[START, ANCHOR]], powers[[STRETCH, ROOT_QUADRATIC, LINEAR]] = 1, -1
-    return table, offsets, powers, ends
+    return table, offsets, np.repeat(range(len(profiles)), np.diff(offsets)), powers, ends
