@@ -94,14 +94,14 @@ class Trial:
     def fit_and_query(self, kinds: tuple, fit: Callable, query: Callable, terms: float = 5e6) -> float:
         ours, theirs = kinds
         seconds = best_time(lambda: query(fit(ours), self.points), BUDGET)
-        part = self.points[: max(4, int(terms / self.count / self.columns))]
+        part = self.points[: max(6, int(terms / self.count / self.columns))]
         if len(part) == len(self.points):
             return best_time(lambda: query(fit(theirs), part), BUDGET) / seconds
         start = time.perf_counter()
         model = fit(theirs)
         fitting = time.perf_counter() - start
         # Two sizes tell the cost of a call from the cost of a point.
-        one, some = (timeit.timeit(partial(query, model, points), number=1) for points in (part[:1], part))
+        one, some = best_time(partial(query, model, part[:1]), 0), timeit.timeit(partial(query, model, part), number=1)
         return (fitting + one + max(some - one, 0) / (len(part) - 1) * (len(self.points) - 1)) / seconds
 
 
@@ -130,7 +130,7 @@ def scipy_work(t: Trial) -> dict[str, Callable[[], float] | None]:
         "integrate_box": box if 1 < d <= 5 and t.count <= 10**6 else None,
         "integrate_gaussian": method("integrate_gaussian", corner, np.eye(d)),
         "integrate_kde": method("integrate_kde", stats.gaussian_kde(t.points[:50].T)) if t.count <= 10**4 else None,
-        "resample": method("resample", None, np.random.default_rng(0)),
+        "resample": method("resample", min(t.count, LARGE), np.random.default_rng(0)),
         "marginal": method("marginal", 0),
         "set_bandwidth": method("set_bandwidth", 0.3),
     }
@@ -168,7 +168,7 @@ def sklearn_work(t: Trial) -> dict[str, Callable[[], float] | None]:
         "sample_weight": whole(weights=t.weights) if t.count <= 10**4 else None,
         **{kernel: whole(kernel=kernel) if is_line else None for kernel in KERNELS},
         "one point": method("score_samples", t.points[:1]),
-        "sample": method("sample", t.count, np.random.RandomState(0)),
+        "sample": method("sample", min(t.count, LARGE), np.random.RandomState(0)),
         "GridSearchCV": (lambda: t.ratio(kinds, search)) if t.count <= 100 else None,
         "KDEOutlierDetector": detector if t.count <= 10**4 else None,
     }

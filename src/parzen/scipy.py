@@ -23,7 +23,7 @@ __all__ = ["gaussian_kde"]
 
 T = TypeVar("T")
 
-_MANY_ROWS = 1 << 12  # From here, an interval is quicker from the distribution function than row by row.
+_MANY_ROWS = 6000  # From here, an interval is quicker from the distribution function than row by row.
 _EXACT_TERMS = 1 << 13  # Up to here, in at most three variables, a tolerance saves no time, so none is used.
 _FLAT = 1e-13  # A variable is dependent if the earlier ones explain all but this share of its variance.
 
@@ -194,12 +194,11 @@ class gaussian_kde:
         """The probability between two values, for an estimate of one variable."""
         if self.d != 1:
             raise ValueError(f"integrate_box_1d() only handles 1D pdfs, and this has {self.d}; use integrate_box")
-        low, high = np.asarray(low, np.float64).item(), np.asarray(high, np.float64).item()
         if self.n > _MANY_ROWS and self.rtol:
             # Each tail is within a thousandth of the tolerance, which leaves that much room for cancellation.
             sums = self._kept("tails", lambda: _Gaussians(self.dataset, self._weights, self.cho_cov, self.rtol / 2000))
             for is_upper in (False, True):
-                near, far = sums.tails([low, high], is_upper)
+                near, far = sums.tails(np.hstack([low, high], dtype=np.float64), is_upper)
                 if abs(far - near) > max(near, far) / 1000:
                     return near - far if is_upper else far - near
         return normals.interval_probability(low, high, self.dataset[0], self._weights, self.cho_cov[0, 0])
@@ -256,7 +255,8 @@ class gaussian_kde:
             raise ValueError(f"Dimensions {wrong} are invalid for a distribution in {self.d} dimensions.")
         if len(set(kept % self.d)) < len(kept):
             raise ValueError(f"All elements of `dimensions` must be unique. They are {dimensions!r}")
-        return gaussian_kde(self.dataset[kept], self.factor, self._weights, rtol=self.rtol)
+        variables = self.dataset[kept[0] if len(kept) == 1 else kept]  # One needs no copy here.
+        return gaussian_kde(variables, self.factor, self._weights, rtol=self.rtol)
 
     def to_parzen(self) -> parzen.KDE:
         """The same density as a :class:`parzen.KDE`, which has ``cdf``, ``ppf``, ``grid`` and more, and takes rows."""
@@ -294,11 +294,11 @@ class _Gaussians:
             return sums.logs(profiles, whitened) + self._log_factor
         return sums.values(profiles, whitened, self._log_factor)
 
-    def tails(self, ends: list[float], is_upper: bool) -> Floats:
+    def tails(self, ends: Floats, is_upper: bool) -> Floats:
         """The probabilities below or above some values of one variable."""
         kernel = parzen.kernel("gaussian")
         profile = kernel.survival if is_upper else kernel.cumulative
-        return self._quick.values([profile], np.array([ends]), -math.log(self._sample.total))
+        return self._quick.values([profile], ends[None], -math.log(self._sample.total))
 
 
 def _same(value: float) -> float:

@@ -6,6 +6,7 @@ import math
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from parzen._math.sample import Floats
 from parzen._math.threads import run_ranges
@@ -22,14 +23,12 @@ def covariance_of(columns: np.ndarray, shares: Floats | None) -> np.ndarray:
     dtype = np.promote_types(columns.dtype, np.float64)
 
     def moments(start: int, stop: int) -> tuple[float, np.ndarray, np.ndarray]:
-        centred = np.subtract(columns[:, start:stop], origin, dtype=dtype, order="C")
-        if shares is None:
-            total, mean = stop - start, np.add.reduce(centred, axis=1, keepdims=True) / (stop - start)
-        else:
-            total = shares[start:stop].sum()
-            mean = np.vecdot(centred, shares[start:stop])[:, None] / (total or 1)
+        centred = _gaps(columns[:, start:stop], origin, dtype)
+        weights = np.ones(stop - start) if shares is None else shares[start:stop]
+        total = stop - start if shares is None else weights.sum()
+        mean = (centred.dot(weights) / (total or 1))[:, None]
         centred -= mean
-        return total, mean, _gram(centred if shares is None else centred * np.sqrt(shares[start:stop]))
+        return total, mean, _gram(centred if shares is None else centred * np.sqrt(weights))
 
     parts = run_ranges(moments, count, _BLOCK // len(columns) + 64, None)
     scatter = parts[0][2]
@@ -38,6 +37,11 @@ def covariance_of(columns: np.ndarray, shares: Floats | None) -> np.ndarray:
         means -= (means @ totals / totals.sum())[:, None]
         scatter = sum(part[2] for part in parts) + _gram(means * np.sqrt(totals))
     return scatter / (max(count - 1, 1) if shares is None else shares @ (1 - shares))
+
+
+def _gaps(columns: np.ndarray, point: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """``columns - point``, laid out so that NumPy's inner loops are long."""
+    return np.subtract(columns, point, dtype=dtype, order="C" if len(columns) < 12 else "K")
 
 
 def _gram(rows: np.ndarray) -> np.ndarray:
@@ -52,8 +56,7 @@ def whitened(columns: np.ndarray, centre: Floats, inverse_root: np.ndarray) -> F
     result = np.empty(columns.shape)
 
     def fill(start: int, stop: int) -> None:
-        centred = np.subtract(columns[:, start:stop], centre, dtype=np.float64, order="C")
-        np.matmul(inverse_root, centred, out=result[:, start:stop])
+        np.matmul(inverse_root, _gaps(columns[:, start:stop], centre), out=result[:, start:stop])
 
     run_ranges(fill, columns.shape[1], _BLOCK // len(columns) // 4 + 64, None)
     return result
@@ -69,7 +72,7 @@ def density_at(point: Floats, columns: np.ndarray, shares: Floats | None, covari
     inverse, log_factor = lapack.dtrtri(root, lower=True)[0] * math.sqrt(0.5), log_peak(root)
 
     def total(start: int, stop: int) -> float:
-        gaps = np.subtract(columns[:, start:stop], point, dtype=np.float64, order="C")
+        gaps = _gaps(columns[:, start:stop], point)
         gaps = np.multiply(gaps, inverse, out=gaps) if len(gaps) == 1 else inverse @ gaps
         exponents = np.einsum("jn,jn->n", gaps, gaps)
         terms = np.exp(np.subtract(log_factor, exponents, out=exponents), out=exponents)
@@ -89,11 +92,9 @@ def interval_probability(low: float, high: float, values: np.ndarray, shares: Fl
 
     if low > values[0]:  # The mirror image keeps the digits of the upper tail.
         low, high, deviation = high, low, -deviation
-    ends = np.subtract([[high], [low]], values, dtype=np.float64)
-    ends /= deviation
-    below_high, below_low = ndtr(ends, out=ends)
-    below_high -= below_low
-    return np.add.reduce(below_high) / len(values) if shares is None else below_high @ shares
+    values = values.astype(np.float64, copy=False)
+    chances = ndtr((high - values) / deviation) - ndtr((low - values) / deviation)
+    return np.add.reduce(chances) / len(values) if shares is None else chances @ shares
 
 
 def box_probability(
