@@ -214,6 +214,13 @@ def test_auto_never_takes_rounding_for_fine_structure():
         assert bandwidth(values[counts > 0], weights=counts[counts > 0], counts=True) == pytest.approx(0.042, rel=0.1)
 
 
+def test_nrd0_is_exact_on_a_long_weighted_column():
+    rng = np.random.default_rng(14)
+    sample = Sample.of(rng.standard_t(3, 200_000), rng.lognormal(size=200_000))
+    expected = 0.9 * np.ptp(sample.quantiles([0.25, 0.75])) / 1.34 * sample.effective_size**-0.2
+    assert bandwidth(sample.columns[0], "nrd0", sample.weights) == pytest.approx(expected, rel=1e-9)
+
+
 def test_auto_finds_the_claw():
     rng = np.random.default_rng(6)
     x = np.r_[rng.standard_normal(250), rng.integers(-2, 3, 250) / 2 + 0.1 * rng.standard_normal(250)]

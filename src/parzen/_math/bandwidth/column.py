@@ -10,13 +10,13 @@ import numpy as np
 from parzen._math.bandwidth.cell_ties import cell_ties
 from parzen._math.bandwidth.distinct import Probe, distinct
 from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, find_ties, inner
-from parzen._math.cells import Cells, accumulate
+from parzen._math.bandwidth.windows import fine_cells, merged_cells
+from parzen._math.cells import Cells
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed, is_grainy
 
 _SORTED_ROWS = 1 << 14  # Up to here, sorting costs less than condensing.
-_WINDOW_CELLS = 1 << 17
 _FIRST_WIDTH = 2.0**-12
 _NO_TIES = Ties()
 _OFF_LATTICE = 1 + 0.01 / math.pi  # Keeps rounded values away from the edges of cells.
@@ -102,6 +102,7 @@ class Column:
         width = _FIRST_WIDTH
         while 0 < third - first < 200 * width * self.unit:
             width /= 2
+        self._cells: list[Cells] = []
         self._condense(width)
 
     def _is_lumpy(self) -> bool:
@@ -142,29 +143,12 @@ class Column:
             self._condense(width)
 
     def _condense(self, width: float) -> None:
-        """Accumulate the most crowded window of cells, then what lay outside it, until few rows are left."""
-        rest, cell, parts = self._source, width * self.unit, []
-        while True:
-            start, stop, glimpse = float(rest.low[0]), float(rest.high[0]), rest.glimpse[0]
-            bulk = float(glimpse[-1 - len(glimpse) // 256] - glimpse[len(glimpse) // 256])
-            window = min(max(3 * bulk, _WINDOW_CELLS // 16 * cell), _WINDOW_CELLS * cell)
-            is_partial = stop - start > window
-            if is_partial:
-                half = window / 2
-                crowds = np.searchsorted(glimpse, glimpse + half, "right") - np.searchsorted(glimpse, glimpse - half)
-                best = np.flatnonzero(crowds == crowds.max())
-                centre = float(glimpse[best[len(best) // 2]])
-                start, stop = max(start, centre - half), min(stop, centre + half)
-            origin = min(self.anchor + float(np.floor((start - self.anchor) / cell) - 1) * cell, start)
-            cells = accumulate(
-                rest, origin, cell, int(min((stop - origin) / cell, 2 * _WINDOW_CELLS)) + 2, keep_outside=is_partial
-            )
-            if not max(_SORTED_ROWS, self._source.rows // 128) < len(cells.outside) < 0.9 * rest.rows:
-                parts.append(cells.points(self.anchor))
-                break
-            parts.append(Cells(origin, cell, cells.moments, np.empty(0), np.empty(0)).points(self.anchor))
-            rest = Sample.of(cells.outside, cells.outside_weights, workers=rest.workers)
-        values, weights = np.concatenate(parts, axis=1)
+        """Take the Gauss points of cells of this width, from finer ones that are kept or are made now."""
+        cell = width * self.unit
+        if not self._cells or self._cells[0].width > 1.5 * cell:
+            self._cells = fine_cells(self._source, self.anchor, cell)
+        parts = [merged_cells(cells, round(cell / cells.width)).points(self.anchor) for cells in self._cells]
+        values, weights = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
         order = np.argsort(values, kind="stable") if len(parts) > 1 else slice(None)
         self.values, self.weights, self.width = values[order] / self.unit, weights[order] / self._source.total, width
 

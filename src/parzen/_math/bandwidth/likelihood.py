@@ -5,24 +5,25 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from parzen._math.bandwidth.column import Column
 from parzen._math.bandwidth.plug_in import PEAK
+from parzen._math.bandwidth.ties import inner
 from parzen._math.cells import Cells
 from parzen._math.sample import Floats
 
 _REACH = 6.5  # Bandwidths.
 _BLOCK = 1 << 15  # Pairs that stay in cache.
 _FEW_POINTS = 3
+_LARGE_SIZE = 1e5
 
 
 class Likelihood:
     """Call with a bandwidth, in the column's unit, for the weighted mean of the logs of the leave-one-out estimates.
 
-    Points are merged into cells at most half a bandwidth wide. Each then meets a fixed number of neighbours on either
-    side, however far off they are, so an isolated point's term is exact. A count leaves out one observation at a time,
-    a relative weight its whole row.
+    Points are merged into cells at most half a bandwidth wide, or a whole one in a large sample. Each then meets a
+    fixed number of neighbours on either side, however far off they are, so an isolated point's term is exact. A count
+    leaves out one observation at a time, a relative weight its whole row.
     """
 
     def __init__(self, column: Column) -> None:
@@ -37,35 +38,38 @@ class Likelihood:
 
     def __call__(self, h: float, finest: float | None = None) -> float:
         """Calls with the same ``finest`` bandwidth share their cells, and so lie on one smooth curve."""
-        width = 2.0 ** math.floor(math.log2((finest or h) / 2))
+        width = 2.0 ** math.floor(math.log2((finest or h) / (2 if self.column.size < _LARGE_SIZE else 1)))
         if width not in self._levels:
             self._levels[width] = self._merged(width)
         values, weights, own = self._levels[width]
         sources, owners, first = self._with_images(values, _REACH * h)
         ahead = np.searchsorted(sources, sources + _REACH * h, "right") - np.arange(len(sources))
-        band = min(int(ahead.max()) + 2 * _FEW_POINTS, len(sources) - 1)
+        band = min(int(ahead.max()) + _FEW_POINTS, len(sources) - 1)
 
         def windows(array: np.ndarray, padding: float) -> np.ndarray:
-            ends = np.full(band, padding, array.dtype)
-            return sliding_window_view(np.concatenate([ends, array, ends]), 2 * band + 1)[first : first + len(values)]
+            """Each point's neighbours, down a column."""
+            padded = np.full(len(array) + 2 * band, padding, array.dtype)
+            padded[band : band + len(array)], step = array, array.itemsize
+            return np.ndarray((2 * band + 1, len(values)), array.dtype, padded, first * step, (step, step))
 
-        near_places, near_owners = windows(sources / (math.sqrt(2) * h), np.inf), windows(owners.astype(np.int32), -1)
-        near_weights = windows(weights[owners], 0.0)
-        is_alone, logs = np.abs(weights - own) < 1e-6 * own, np.empty(len(values))
+        near_places, near_weights = windows(sources / (math.sqrt(2) * h), np.inf), windows(weights[owners], 0.0)
+        near_owners = windows(owners, -1)
+        rest = np.where(np.abs(weights - own) < 1e-6 * own, 0.0, 1 - own / weights)  # Of a point's own weight.
+        logs = np.empty(len(values))
         for start in range(0, len(values), step := max(_BLOCK // band, 1)):
             rows = slice(start, start + step)
-            terms = np.square(near_places[rows] - near_places[rows, band, None])
-            own_rows, own_places = np.divmod(
-                np.flatnonzero(near_owners[rows] == near_owners[rows, band, None]), 2 * band + 1
-            )
-            own_terms = np.where(is_alone[rows][own_rows], np.inf, terms[own_rows, own_places])
-            terms[own_rows, own_places] = own_terms
-            nearest = terms.min(axis=1)
-            np.exp(np.maximum(np.subtract(nearest[:, None], terms, out=terms), -600, out=terms), out=terms)
-            totals = np.einsum("ij,ij->i", terms, near_weights[rows])
-            totals -= own[rows] * np.bincount(own_rows, terms[own_rows, own_places])
-            logs[rows] = np.log(np.maximum(totals, 1e-300)) - nearest
-        return float(weights @ (logs - np.log1p(-own))) + math.log(PEAK / h)
+            terms = near_places[:, rows] - near_places[band, rows]
+            terms *= terms
+            # Where each point meets itself or its images.
+            places, points = np.full(1, band), np.arange(terms.shape[1])
+            if len(sources) > len(values):
+                places, points = (near_owners[:, rows] == near_owners[band, rows]).nonzero()
+            terms[places, points] += np.where(rest[rows][points] == 0, np.inf, 0.0)
+            nearest = terms.min(axis=0)
+            np.exp(np.subtract(nearest, terms, out=terms).clip(-600, 0, out=terms), out=terms)
+            terms[places, points] *= rest[rows][points]
+            logs[rows] = np.log(np.maximum(np.einsum("ij,ij->j", terms, near_weights[:, rows]), 1e-300)) - nearest
+        return inner(weights, logs - np.log1p(-own)) + math.log(PEAK / h)
 
     def _merged(self, width: float) -> tuple[Floats, Floats, Floats]:
         """Values, weights and the weight that each leaves out, with two Gauss points for each crowded cell."""

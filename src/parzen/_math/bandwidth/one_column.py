@@ -27,13 +27,14 @@ class ColumnSelector:
     def __init__(self, sample: Sample, name: str, domain: Domain) -> None:
         self.column, self.name = Column(sample, domain), name
         self.rounding_floor = self.column.ties.floor / self.column.unit
-        self._spacing_floor = self.column.spacing / 2  # Binds where the density is infinite at some point.
-        self.top, self._automatic = self.column.widest, 0.0
+        self.top, self._automatic, self._spacing_floor = self.column.widest, 0.0, 0.0
 
     @property
     def automatic(self) -> float:
         if not self._automatic:
-            self._automatic = plug_in.automatic(self.column.untied, max(self.rounding_floor, self._spacing_floor))
+            untied = self.column.untied
+            self._spacing_floor = untied.spacing / 2  # Binds where the density is infinite at some point.
+            self._automatic = plug_in.automatic(untied, max(self.rounding_floor, self._spacing_floor))
         return self._automatic
 
     @cached_property
@@ -43,7 +44,7 @@ class ColumnSelector:
     @cached_property
     def floor(self) -> float:
         """Narrower kernels than this fit the ties, not the density."""
-        return max(self.rounding_floor, self.automatic / 10 if self.column.ties.excess else 1e-6 * self._spacing_floor)
+        return max(self.rounding_floor, self.automatic / 10 if self.column.ties.excess else 5e-7 * self.column.spacing)
 
     @cached_property
     def _likelihood(self) -> Likelihood:
@@ -133,7 +134,8 @@ class ColumnSelector:
             return -self._likelihood(h, finest)
         if rule == "bcv":
             return plug_in.biased_score(self.sums, h)
-        return plug_in.least_squares_score(self.sums, h, 4 if h > self.automatic / 3 or finest else 2)
+        is_fine = self.column.size < 10 * _LARGE_SIZE and (finest or h > self.automatic / 3)
+        return plug_in.least_squares_score(self.sums, h, 4 if is_fine else 2)
 
     def _optimum(self, rule: str) -> float:
         """The best local minimum of the loss above the floor; failing that, the end towards which it falls."""
@@ -165,16 +167,14 @@ class ColumnSelector:
 
     def _scan(self, rule: str) -> tuple[list[float], list[float]]:
         """Losses on a geometric grid around the default, extended at each end for as long as they fall there."""
-        is_large = self.column.size > _LARGE_SIZE
-        is_slow = rule == "lcv" and is_large
-        ratio, narrowest = (
-            (2**0.5, 2.5 if self.column.size < 1e6 else 1.9) if is_slow else (2**0.2, 7.5 if rule == "lscv" else 4.0)
-        )
-        start = min(self.automatic, self.top)
+        size, start = self.column.size, min(self.automatic, self.top)
+        ratio, narrowest, widest = 2**0.2, 7.5 if rule == "lscv" else 4.0, 10 if size > _LARGE_SIZE else math.inf
+        if size > 10 * _LARGE_SIZE or (rule == "lcv" and size > _LARGE_SIZE):
+            ratio, narrowest, widest = 2**0.5 if rule == "lcv" else ratio, 2.5 if size < 1e6 else 1.9, 2.5
+            if rule == "lcv" and not self.column.is_closed and self.column.sample.weights is None:
+                start = max(start, self.column.isolation / math.sqrt(size))  # One lone row rules out anything less.
         grid, losses = [start], [self._loss(rule, start)]
-        while grid[-1] < self.top and (
-            not is_large or grid[-1] < (2.5 if is_slow else 10) * start or losses[-1] < losses[-2]
-        ):
+        while grid[-1] < self.top and (grid[-1] < widest * start or losses[-1] < losses[-2]):
             grid.append(min(grid[-1] * ratio, self.top))
             losses.append(self._loss(rule, grid[-1]))
         while grid[0] > max(self.floor, start * 1e-9) and (

@@ -16,7 +16,7 @@ STEPS = 8
 
 _ORDERS = range(2, 11)  # Of the tables.
 _REACH = 8  # Deviations beyond which two points do not interact.
-_FEW_POINTS = 2048
+_SMALL_SIZE = 2048
 _CHEAP_LEVEL = 12
 _LONGEST = 4096  # A longer spectrum is cut down to the lags that its Gaussians reach.
 _THIN_FROM = 1 << 13
@@ -63,7 +63,7 @@ class PairSums:
         return math.log(self(math.exp(u), order))
 
     def tabulated_log(self, u: float, order: int) -> float:
-        """The same from a table, for orders 2 to 10. It moves a bandwidth by under 0.1%."""
+        """The same from a table, for orders 2 to 10. It moves a bandwidth by about 0.1%."""
         u *= 11.541560327111707  # STEPS / ln 2
         step = math.floor(u)
         logs = self._octaves.get(step >> 3) or self._tabulate(step >> 3)
@@ -76,7 +76,7 @@ class PairSums:
         return (_overlap_kernels(length)[step + k * STEPS :: -STEPS // 2][:count] @ terms[0]).tolist()
 
     def _tabulate(self, octave: int) -> list[float]:
-        k, _, length, terms = self._level(octave, 4)
+        k, _, length, terms = self._level(octave, 2 if octave < 2 - _CHEAP_LEVEL and self.size >= _LARGE_SIZE else 4)
         kernels = _derivative_kernels(length, octave + k)
         logs = self._octaves[octave] = np.log(kernels.dot(terms[0][: kernels.shape[1]])).tolist()
         return logs
@@ -88,7 +88,7 @@ class PairSums:
             if least <= level.k < level.widest.bit_length() - 1 - octave:
                 return level
         column = self.column
-        k = least + 3 if len(column.values) <= _FEW_POINTS else min(max(_CHEAP_LEVEL, least + 1), least + 3)
+        k = least + 3 if self.size <= _SMALL_SIZE else min(max(_CHEAP_LEVEL, least + 1), least + 3)
         if column.width:  # Spare another pass over the rows.
             k = min(k, max(least, round(-math.log2(column.width))))
         k = max(k, 4) if column.is_closed else k

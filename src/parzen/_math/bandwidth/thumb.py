@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from parzen._math.bandwidth.column import Column
+from parzen._math.bandwidth.ties import inner
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
@@ -32,34 +33,37 @@ def rule_of_thumb(sample: Sample, rule: str, domains: tuple[Domain, ...]) -> Flo
 
 
 def _robust_spread(sample: Sample) -> Floats:
-    if sample.weights is not None or sample.rows < 4 * _BLOCK:
+    if type(sample) is not Sample or sample.rows < _BLOCK:
         std, (first, third) = sample.std(), sample.quantiles([0.25, 0.75])
     else:
         columns = (Column(sample.select([j]), Domain()) for j in range(sample.dimension))
-        std, first, third = np.transpose(
-            [(column.std() * column.unit, *_exact_quartiles(column)) for column in columns]
-        )
+        std, first, third = np.transpose([(c.std() * c.unit, *_exact_quartiles(c)) for c in columns])
     return np.where(third > first, np.minimum(std, (third - first) / 1.34), std)
 
 
 def _exact_quartiles(column: Column) -> Floats:
-    """The quartiles of a long, unweighted column, whose cells say which few values to sort."""
-    sample, values = column.sample, column.sample.columns[0]
+    """The quartiles of a long column, whose cells say which few values to sort."""
+    sample, values, weights = column.sample, column.sample.columns[0], column.sample.weights
+    size = sample.effective_size
+    if not column.width:  # It has few distinct values.
+        return column.anchor + column.unit * column.quartiles()
     margin = 2 * column.width + 1e-12
     brackets = column.anchor + column.unit * (column.quartiles()[:, None] + [-margin, margin])
 
-    def split(start: int, stop: int) -> list[tuple[int, Floats]]:
-        block = values[start:stop]
-        masks = [(block < low, block <= high) for low, high in brackets]
-        return [(int(np.count_nonzero(below)), block.compress(within > below)) for below, within in masks]
+    def split(start: int, stop: int) -> list[tuple[float, np.ndarray]]:
+        block, parts = values[start:stop], []
+        for low, high in brackets:
+            is_below = block < low
+            below = np.count_nonzero(is_below) if weights is None else inner(weights[start:stop], is_below)
+            parts.append((float(below), start + ((block <= high) > is_below).nonzero()[0]))
+        return parts
 
-    quartiles = []
-    for level, parts in zip(
-        (0.25, 0.75), zip(*run_ranges(split, sample.rows, _BLOCK, sample.workers), strict=True), strict=True
-    ):
-        near = np.concatenate([inside for _, inside in parts])
-        rank = level * (sample.rows - 1) - sum(below for below, _ in parts)
-        if not 0 <= rank < len(near) - 1:  # The quartile lies in a gap.
+    quartiles, splits = [], run_ranges(split, sample.rows, _BLOCK, sample.workers)
+    for level, parts in zip((0.25, 0.75), zip(*splits, strict=True), strict=True):
+        rows = np.concatenate([inside for _, inside in parts])
+        counts = None if weights is None else weights[rows] * (size / sample.total)
+        rank = level * (size - 1) - sum(below for below, _ in parts) * (size / sample.total)
+        if not 0 <= rank < (last := (len(rows) if counts is None else counts.sum()) - 1):  # It lies in a gap.
             return sample.quantiles([0.25, 0.75])[:, 0]
-        quartiles.append(np.quantile(near, rank / (len(near) - 1)))
+        quartiles.append(Sample.of(values[rows], counts, is_counts=True).quantiles(rank / last).item())
     return np.array(quartiles)

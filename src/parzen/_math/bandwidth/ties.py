@@ -125,17 +125,17 @@ def _is_heaped(counts: Floats, total: float, squares: float, neighbours: float) 
 
 def _rounding_step(values: Floats, counts: Floats) -> float:
     """The typical gap, if the values lie on a lattice or on a smooth transform of one; otherwise 0."""
-    starts = np.arange(0, len(values) - 1, 1 + len(values) // _MOST_GAPS)
-    gaps, pairs = values[starts + 1] - values[starts], counts[starts] * counts[starts + 1]
-    tied_pairs = counts[starts] @ (counts[starts] - 1)
+    every = 1 + len(values) // _MOST_GAPS
+    gaps, firsts = values[1::every] - values[:-1:every], counts[:-1:every]
+    pairs, next_gaps = firsts * counts[1::every], values[2::every] - values[1:-1:every]
     # About 27% of the gaps between random values are this close to the next one.
-    next_gaps = values.take(starts + 2, mode="clip") - values[starts + 1]
-    is_even = np.maximum(gaps, next_gaps) < 1.75 * np.minimum(gaps, next_gaps)
+    is_even, early = np.zeros(len(gaps), bool), gaps[: len(next_gaps)]
+    is_even[: len(early)] = np.maximum(early, next_gaps) < 1.75 * np.minimum(early, next_gaps)
     if pairs @ is_even > 0.55 * pairs.sum():
         return _weighted_quantile(gaps[is_even], pairs[is_even], 0.5)
     # On a thinly filled lattice, about as many pairs are one step apart as are tied.
     step = _weighted_quantile(gaps, pairs, 0.15)
-    return step if pairs @ (np.abs(gaps - step) < 0.11 * step) > 0.3 * tied_pairs else 0.0
+    return step if pairs @ (np.abs(gaps - step) < 0.11 * step) > 0.3 * inner(firsts, firsts - 1) else 0.0
 
 
 def _weighted_quantile(values: Floats, weights: Floats, level: float) -> float:
