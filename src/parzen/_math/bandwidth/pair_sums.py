@@ -76,7 +76,7 @@ class PairSums:
         return (_overlap_kernels(length)[step + k * STEPS :: -STEPS // 2][:count] @ terms[0]).tolist()
 
     def _tabulate(self, octave: int) -> list[float]:
-        k, _, length, terms = self._level(octave, 2 if octave < 2 - _CHEAP_LEVEL and self.size >= _LARGE_SIZE else 4)
+        k, _, length, terms = self._level(octave, 4)
         kernels = _derivative_kernels(length, octave + k)
         logs = self._octaves[octave] = np.log(kernels.dot(terms[0][: kernels.shape[1]])).tolist()
         return logs
