@@ -174,3 +174,15 @@ def test_draws_from_an_ordered_kernel_that_is_nearly_flat():
 def test_one_category():
     f = kde({"x": [0.0, 1.0, 3.0], "g": ["a"] * 3})
     assert f([1.0, "a"]) == approx(f.marginal("x")(1.0))
+
+
+@pytest.mark.parametrize("continuous", [0, 1, 2])
+@pytest.mark.parametrize("queries", [3, 200])
+def test_sums_by_combination_match_the_sum_over_every_row(rng, continuous, queries):
+    data = np.c_[rng.integers(3, size=(40_000, 2)), rng.normal(size=(40_000, continuous))]
+    weights, kernels = rng.exponential(size=len(data)), ["aitchison_aitken"] * 2 + ["gaussian"] * continuous
+    f = kde(data, [0.1, 0.0] + [0.3] * continuous, kernel=kernels, weights=weights)
+    gaps = data[:3, None] - data
+    terms = np.where(gaps[..., 0] == 0, 0.9, 0.05) * (gaps[..., 1] == 0)
+    terms *= (np.exp(-((gaps[..., 2:] / 0.3) ** 2) / 2) / (0.3 * np.sqrt(2 * np.pi))).prod(axis=2)
+    np.testing.assert_allclose(f.pdf(data[:queries])[:3], terms @ weights / weights.sum(), rtol=1e-6)

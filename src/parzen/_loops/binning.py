@@ -19,7 +19,7 @@ def number_cells(
     """Number the cells of the points from ``start`` on, as they turn up. Return where that stopped, and their count.
 
     A cell is known by a 64-bit hash of its position. ``table`` has a power of two of rows (hash, number + 1), and the
-    loop stops when a quarter of them are used.
+    loop stops when a quarter of them are used. A column whose ``inverse`` width is infinite has a cell for each value.
     """
     hashes, mask = scratch(RUN, np.uint64), np.uint64(len(table) - 1)
     while start < len(labels) and 4 * (used + RUN) <= len(table):
@@ -29,7 +29,8 @@ def number_cells(
         for j in range(len(points)):
             values, low, factor = points[j, start : start + count], origin[j], inverse[j]
             for i in range(count):
-                mixed = hashes[i] ^ np.float64(np.floor((values[i] - low) * factor) + 0.5).view(np.uint64)
+                position = np.floor((values[i] - low) * factor) if factor < np.inf else values[i]
+                mixed = hashes[i] ^ np.float64(position + 0.0).view(np.uint64)  # Adding zero turns -0 into 0.
                 mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
                 mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
                 hashes[i] = mixed ^ (mixed >> np.uint64(32))

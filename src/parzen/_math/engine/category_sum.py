@@ -11,22 +11,14 @@ from functools import partial
 
 import numpy as np
 
+from parzen._math.binning import combinations, members
 from parzen._math.engine import KernelSum
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
-_LEAST_QUERIES = 128  # Fewer at one combination do not pay for reweighting the rows.
-_LEAST_TERMS = 1 << 20
-
-
-def combinations(codes: Floats) -> np.ndarray:
-    """Number the distinct columns of a (k, n) array from zero."""
-    groups = np.unique(codes[0], return_inverse=True)[1]
-    for row in codes[1:]:
-        distinct, index = np.unique(row, return_inverse=True)
-        groups = np.unique(groups * len(distinct) + index, return_inverse=True)[1]
-    return groups
+_LEAST_QUERIES = 6  # Fewer at one combination do not pay for reweighting the rows, unless NumPy does the sums.
+_LEAST_TERMS = 1 << 13
 
 
 class CategorySum(KernelSum):
@@ -69,44 +61,64 @@ class CategorySum(KernelSum):
         return [items[j] for j in self.continuous]
 
     def _by_combination(self, profiles: Sequence[Profile], queries: Floats, evaluate: Callable[..., Floats]) -> Floats:
-        count = queries.shape[1]
-        if count < _LEAST_QUERIES or count * self.sample.rows < _LEAST_TERMS:
+        count, rows = queries.shape[1], self.sample.rows
+        if count * rows < 4 * _LEAST_TERMS:
             return evaluate(self, profiles, queries)
-        groups = combinations(queries[self.discrete])
+        groups = combinations(queries[self.discrete] if self.continuous else queries)
+        distinct = int(groups.max()) + 1
         if not self.continuous:
-            distinct = np.empty((len(queries), groups.max() + 1))
-            distinct[:, groups] = queries
-            return evaluate(self, profiles, distinct)[groups]
+            return evaluate(self._once("tally", self._tally), profiles, queries[:, members(groups, distinct)])[groups]
         results, is_left = np.empty(count), np.ones(count, bool)
-        sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
-        stops = np.cumsum(sizes)
-        for group in np.flatnonzero(sizes >= max(_LEAST_QUERIES, _LEAST_TERMS // self.sample.rows)):
+        sizes, order = np.bincount(groups), np.argsort(groups.astype(np.min_scalar_type(distinct)), kind="stable")
+        stops, least = np.cumsum(sizes), 1 if count * rows <= self._numpy_terms else _LEAST_QUERIES
+        for group in np.flatnonzero((sizes >= least) & (sizes * rows >= least * _LEAST_TERMS)):
             chosen = order[stops[group] - sizes[group] : stops[group]]
             if not (np.abs(codes := queries[self.discrete, chosen[0]]) < 1e100).all():
                 continue
             weights, has_underflow = self._weights_at(profiles, codes)
             if not has_underflow and (sums := self._weighted(weights)):
-                results[chosen] = evaluate(sums, self._of_continuous(profiles), queries[:, chosen][self.continuous])
-                is_left[chosen] = False
+                points = queries.take(chosen, axis=1)[self.continuous]
+                results[chosen], is_left[chosen] = evaluate(sums, self._of_continuous(profiles), points), False
         results[is_left] = evaluate(self, profiles, queries[:, is_left])
         return results
 
+    def _combinations(self) -> tuple[np.ndarray, Floats]:
+        """Each row's combination of categories, and the codes of each combination."""
+        codes = self.sample.columns[self.discrete] if self.continuous else self.sample.columns
+        count = int((groups := combinations(codes)).max()) + 1
+        return groups.astype(np.min_scalar_type(count)), codes[:, members(groups, count)]
+
+    def _tally(self) -> KernelSum:
+        """With no continuous columns, the same sums from one row for each combination."""
+        groups, codes = self._combinations()
+        return self._sum_over(
+            Sample.of(codes, np.bincount(groups, self.sample.weights).astype(np.float64)), self.scales
+        )
+
     def _weights_at(self, profiles: Sequence[Profile], codes: Floats) -> tuple[Floats, bool]:
         """Each row's weight times its category kernels at these codes, and whether any is too small to work with."""
-        sample = self.sample
-        weights = np.ones(sample.rows) if sample.weights is None else sample.weights.copy()
-        is_positive = np.ones(sample.rows, bool)
-        for j, code in zip(self.discrete, codes, strict=True):
-            factor, exponent = profiles[j].split(code - sample.columns[j])
-            weights *= factor if exponent is None else factor * np.exp(exponent)
+        groups, known = self._once("combinations", self._combinations)
+        factors, is_positive = np.ones(known.shape[1]), np.ones(known.shape[1], bool)
+        for j, code, column in zip(self.discrete, codes, known, strict=True):
+            factor, exponent = profiles[j].split(code - column)
+            factors *= factor if exponent is None else factor * np.exp(exponent)
             is_positive &= factor > 0
-        return weights, bool((weights[is_positive] < 1e-200).any())
+        if (own := self.sample.weights) is None:
+            return factors.take(groups), bool((factors[is_positive] < 1e-200).any())
+        weights = factors.take(groups) * own
+        return weights, bool(((weights < 1e-200) & is_positive.take(groups)).any())
 
     def _weighted(self, weights: Floats) -> KernelSum | None:
         if not (is_live := weights > 1e-300).any():
             return None
-        columns = self.sample.columns[self.continuous][:, is_live]
-        sample = Sample.of(columns, weights[is_live], workers=self.sample.workers)
-        sums = KernelSum(sample, self.scales[self.continuous], self.tolerance)
+        plain = self._once("continuous", lambda: Sample.select(self.sample, self.continuous))
+        if is_live.all():
+            sample = Sample(plain.columns, plain.low, plain.high, weights, workers=plain.workers)
+        else:
+            sample = Sample.of(plain.columns.compress(is_live, axis=1), weights[is_live], workers=plain.workers)
+        return self._sum_over(sample, self.scales[self.continuous])
+
+    def _sum_over(self, sample: Sample, scales: Floats) -> KernelSum:
+        sums = KernelSum(sample, scales, self.tolerance)
         sums._numpy_terms = self._numpy_terms  # The same routes whenever it is made.
         return sums

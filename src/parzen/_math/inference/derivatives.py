@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from parzen._math.binning import loops_pay
 from parzen._math.density.mixture import Mixture
 from parzen._math.engine import KernelSum
-from parzen._math.inference.binning import loops_pay
 from parzen._math.inference.shapes import derivative
 from parzen._math.sample import Floats
 

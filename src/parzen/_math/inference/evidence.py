@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from parzen._math import binning
+from parzen._math.binning import loops_pay
 from parzen._math.compiler import SMALL_ROWS
 from parzen._math.engine import KernelSum
-from parzen._math.inference import binning
-from parzen._math.inference.binning import loops_pay
 from parzen._math.inference.plane import Plane
 from parzen._math.inference.smoothers import Smoother
 from parzen._math.sample import Floats, Sample

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parzen._math.inference import binning
+from parzen._math import binning
 from parzen._math.inference.relief import Relief, find_passes, is_top
 from parzen._math.sample import Floats
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from parzen._math import binning
 from parzen._math.compiler import SMALL_ROWS
-from parzen._math.inference import binning
 from parzen._math.inference.evidence import Evidence
 from parzen._math.inference.limits import normal_critical
 from parzen._math.sample import Floats

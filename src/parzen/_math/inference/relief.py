@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
+from parzen._math import binning
 from parzen._math.compiler import SMALL_ROWS
 from parzen._math.density.expectations import whole_numbers
 from parzen._math.density.mixture import Mixture
 from parzen._math.density.quantiles import extent
-from parzen._math.inference import binning
 from parzen._math.inference.derivatives import GaussianJets
 from parzen._math.sample import Floats, Sample
 

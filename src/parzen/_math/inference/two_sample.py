@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from parzen._math.inference import binning
+from parzen._math import binning
 from parzen._math.inference.process import banded
 from parzen._math.inference.smoothers import Smoother
 from parzen._math.sample import Floats, Sample

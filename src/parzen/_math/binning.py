@@ -56,10 +56,22 @@ def cells(points: np.ndarray, widths: Sequence[float] | Floats) -> tuple[np.ndar
     """Each point's number among the occupied cells, and how many those are."""
     if points.shape[1] <= SMALL_ROWS:
         return joint_cells([axis_cells(values, width) for values, width in zip(points, widths, strict=True)])
+    return _hashed(points, corner(points), 1 / np.asarray(widths))
+
+
+def combinations(codes: Floats) -> np.ndarray:
+    """Each point's number among the distinct points."""
+    if codes.shape[1] > SMALL_ROWS:
+        return _hashed(codes, np.zeros(len(codes)), np.full(len(codes), np.inf))[0]
+    axes = (np.unique(row, return_inverse=True) for row in codes)
+    return joint_cells([(index, len(distinct)) for distinct, index in axes])[0]
+
+
+def _hashed(points: Floats, origin: Floats, inverse: Floats) -> tuple[np.ndarray, int]:
     from parzen._loops.binning import number_cells, rehash
 
     points, labels, table = np.ascontiguousarray(points), np.empty(points.shape[1], np.intp), np.zeros((4096, 2), "u8")
-    origin, inverse, done, count = corner(points), 1 / np.asarray(widths), 0, 0
+    done = count = 0
     while True:
         done, count = number_cells(points, done, origin, inverse, table, count, labels)
         if done == len(labels):
