@@ -292,7 +292,11 @@ class Table:
         has_gaps = self._source.is_sheet and all(
             len(self._sample(name)[0]) < self._source.head.height for name in names
         )
-        no_first = [(pl.col(key(0)).cast(pl.String).str.strip_chars().fill_null("") == "").alias(_NO_FIRST)] * has_gaps
+        first = pl.col(key(0))
+        is_empty = first.is_null()
+        if scan.collect_schema()[key(0)] in (pl.String, pl.Categorical):
+            is_empty |= first < "!"  # Or it starts with a space.
+        no_first = [is_empty.alias(_NO_FIRST)] * has_gaps
         scan = (scan.slice(start) if start else scan).select(
             *(self._keys[name] for name in names), *overflow, *no_first
         )
