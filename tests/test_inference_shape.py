@@ -293,3 +293,13 @@ def test_modes_in_two_columns_are_those_of_a_fine_grid(rng, rows):
     assert 0.85 * len(heights) <= len(modes) <= len(heights)
     assert modes.density[:2] == pytest.approx(heights[:2], rel=1e-3)
     assert np.abs(f.derivative(modes.x) * 0.2 / modes.density[:, None]).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    "options", [{"bounds": (0, None)}, {"bounds": (0, None), "boundary": "reflect"}, {"period": 3}]
+)
+def test_modes_beside_edges_are_local_maxima(rng, options):
+    f = parzen.kde(rng.gamma(1.5, 0.5, (2000, 3)), 0.2, **options)
+    modes, steps = f.modes(), 0.004 * np.r_[np.eye(3), -np.eye(3)]
+    assert modes.significant.sum() == 1
+    assert (f.pdf(modes.x[:, None] + steps) <= modes.density[:, None] * (1 + 2e-6)).all()

@@ -50,7 +50,7 @@ def error(f: KDE, x: Any) -> AsymptoticError:
         else:
             points, chances = draw(pilot, _DRAWS, np.random.default_rng(0)), np.full(_DRAWS, 1 / _DRAWS)
         points = np.atleast_2d(points)
-        bias = _bias(pilot, points, root)
+        bias = _bias(Relief(pilot, []).unfolded(), points, root)
         squared = float(chances @ (bias * (bias / np.maximum(pilot.pdf(points), 1e-300))))
         return AsymptoticError(math.sqrt(squared), spread, f.bandwidth, f.effective_size)
     points, shape = f._layout.encode(x)

@@ -113,6 +113,8 @@ def _network(exact: Relief) -> tuple[Floats, Floats, np.ndarray, np.ndarray]:
     rows = np.hstack([part.sample.columns for part in relief.mixture.components if part.coefficient > 0])
     rows, rng = rows[:, ~relief.mixture.is_outside(rows)], np.random.default_rng(0)
     land, spare = _Map(relief, rows[:, :1]), _SPARE_TERMS // rows.shape[1]
+    if not all(profile.is_gaussian for profile in relief.mixture.densities):
+        spare //= 4 * q * q  # Each step of a climb then takes many sums.
     nodes = rows[:, binning.members(*binning.cells(land.steps(rows), [0.5] * q))]
     if nodes.shape[1] > (most := _MAX_NODES if q <= 3 else _MAX_CLIMBS):
         nodes = nodes[:, np.sort(rng.choice(nodes.shape[1], most, replace=False))]

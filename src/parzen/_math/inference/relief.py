@@ -12,13 +12,15 @@ import numpy as np
 from parzen._math import binning
 from parzen._math.compiler import SMALL_ROWS
 from parzen._math.density.expectations import whole_numbers
-from parzen._math.density.mixture import Mixture
+from parzen._math.density.mixture import Component, Mixture
 from parzen._math.density.quantiles import extent
+from parzen._math.folded.images import Images
 from parzen._math.inference.derivatives import GaussianJets
 from parzen._math.sample import Floats, Sample
 
 _NODES_PER_BANDWIDTH = 8
 _PROBE = 0.02  # The step of finite differences, in bandwidths.
+_MOST_COPIES, _MOST_IMAGE_VALUES = 64, 1 << 22
 _SHRINK, _LEAST_STEP = 1 / 5, 1 / 32  # What a step that fails to rise is multiplied by, and down to what share.
 
 
@@ -106,7 +108,7 @@ class Relief:
         """Newton's method uphill from all the points at once, in steps of at most ``radius`` bandwidths."""
         ends = np.array([(-np.inf, np.inf) if d.periodic else (d.low, d.high) for d in self.mixture.domains])
         count, low, high = points.shape[1], ends[:, :1], ends[:, 1:]
-        jets = GaussianJets.of(self.mixture, 16 * count)
+        jets = GaussianJets.of(self.unfolded(), 16 * count)
         points, heights, active = self.inside(points), np.full(count, -np.inf), np.arange(count)
         steps, shares = np.zeros(points.shape), np.ones(count)
         for _ in range(most_steps):
@@ -131,7 +133,7 @@ class Relief:
 
     def _exact_shape(self, jets: GaussianJets, points: Floats) -> tuple[Floats, Floats, Floats]:
         """The height at each point, with its gradient and Hessian in bandwidths."""
-        mixture, q = self.mixture, len(points)
+        mixture, q = jets.mixture, len(points)
         (i, j), unit = np.triu_indices(q), np.eye(q, dtype=int)
         values, shifts = jets.at(points, np.vstack([0 * unit[:1], unit, unit[i] + unit[j]]), mixture.tolerance / 2)
         is_live = values[:, 0] > 1e-300
@@ -160,6 +162,21 @@ class Relief:
         bends = (ahead + behind)[:, None] * unit
         bends[:, i, j] = bends[:, j, i] = rises[:, 2 * q :] - ahead[:, i] - ahead[:, j]
         return heights, (ahead - behind) / (2 * _PROBE), bends / _PROBE**2
+
+    def unfolded(self) -> Mixture:
+        """Near the data, the same Gaussian mixture with the images of its folds as points, unless those are many."""
+        mixture, parts = self.mixture, []
+        if not mixture.folds or mixture.dimension == 1 or not all(p.is_gaussian for p in mixture.densities):
+            return mixture
+        for part in mixture.components:
+            reaches = mixture.scales_of(part) * mixture.densities[0].reach(max(mixture.rtol, 1e-16) / 8)
+            images = Images(part.sample, {j: (fold, reaches[j]) for j, fold in enumerate(mixture.folds) if fold})
+            if images.copies > _MOST_COPIES or (images.copies - 1) * part.sample.columns.size > _MOST_IMAGE_VALUES:
+                return mixture
+            parts += [
+                Component(rows, part.factor, sign * part.coefficient) for sign, rows in images.signed(slice(None))
+            ]
+        return replace(mixture, components=tuple(parts), folds=(), known_mass=mixture.mass)
 
     def coarse(self) -> Relief:
         """Nearly the same density from far fewer points, or else itself."""
