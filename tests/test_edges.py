@@ -112,6 +112,19 @@ def test_a_modelled_estimate_meets_rtol(name, size):
     np.testing.assert_allclose(fast.logpdf(queries), exact.logpdf(queries), atol=1e-6, rtol=1e-13)
 
 
+@pytest.mark.parametrize("options", [{}, {"adaptive": True}, {"boundary": "reflect"}, {"kernel": "logistic"}])
+@pytest.mark.parametrize("name", SHAPES)
+def test_many_queries_meet_rtol(name, options):
+    x, (low, high) = draws(name, 40_000), SHAPES[name][1]
+    f = parzen.kde(x, bounds=(low, high), **options)
+    odd = [low, -1e-300, np.nan, np.inf, high or 1e3, np.nextafter(high or 1, 2)]
+    queries = np.r_[odd, np.geomspace(1e-9, 2 * x.max(), 300), x]
+    for method in (f.pdf, f.sf):
+        np.testing.assert_allclose(method(queries)[:900], method(queries[:900]), rtol=1e-6, atol=1e-300)
+    np.testing.assert_allclose(f.logpdf(queries)[:900], f.logpdf(queries[:900]), atol=1e-6)
+    np.testing.assert_allclose(f.cdf(queries)[:900], f.cdf(queries[:900]), atol=1e-6)
+
+
 @pytest.mark.parametrize("h", [0.04, 0.3, 1.5])
 @pytest.mark.parametrize("kernel", [*KERNELS[1:], "two humps"])
 def test_sloped_images_leave_no_density_negative(kernel, h):

@@ -40,7 +40,7 @@ def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
             if negative:
                 is_kept, near = np.ones(points.shape[1], bool), _within_reach(negative, points)
                 tried = points.take(near, axis=1)
-                is_kept[near] = rng.random(len(near)) * positive.pdf(tried) >= negative.pdf(tried)
+                is_kept[near] = rng.random(len(near)) * positive.pdf(tried) <= mixture.pdf(tried)
                 points = points.compress(is_kept, axis=1)
             drawn[:, start : min(start + points.shape[1], stop)] = points[:, :missing]
             start += points.shape[1]

@@ -14,6 +14,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from parzen._math.density.tabulated import LEAST_QUERIES, tabulated
 from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
 from parzen._math.engine.category_sum import CategorySum
@@ -163,9 +164,18 @@ class Mixture:
         return outside
 
     def pdf(self, points: Floats) -> Floats:
-        if self.bounded or self.discrete:
-            return self._inside(self._pdf, points, 0.0)
-        return self._pdf(points)
+        if points.shape[1] >= LEAST_QUERIES and self._suits_table():
+            return _patched(tabulated(self, Mixture._summed_pdf, points[0]), self._summed_pdf, points)
+        return self._inside(self._pdf, points, 0.0) if self.bounded or self.discrete else self._pdf(points)
+
+    def _summed_pdf(self, points: Floats) -> Floats:
+        return self._inside(self._pdf, points, 0.0)
+
+    def _suits_table(self) -> bool:
+        sums, fold = self.sums[0], self.fold_of(0)
+        is_smooth = self.dimension == 1 and not self.densities[0].knots and self.rtol >= 1e-9
+        is_compiled = (sums.plain if isinstance(sums, FoldedSum) else sums)._is_compiled
+        return is_smooth and is_compiled and (len(self.sums) > 1 or fold is not None)
 
     def _pdf(self, points: Floats) -> Floats:
         whitened, densities = self.whitened(points), self.densities
@@ -198,6 +208,11 @@ class Mixture:
         return np.flatnonzero(~(is_far & (so_far >= level)))
 
     def logpdf(self, points: Floats) -> Floats:
+        if points.shape[1] >= LEAST_QUERIES and self._suits_table():
+            return _patched(np.log(tabulated(self, Mixture._summed_pdf, points[0])), self._summed_logpdf, points)
+        return self._summed_logpdf(points)
+
+    def _summed_logpdf(self, points: Floats) -> Floats:
         return self._inside(self._logpdf if len(self.components) == 1 else self._logpdf_from_pdf, points, -np.inf)
 
     def _logpdf(self, points: Floats) -> Floats:
@@ -281,6 +296,13 @@ class Mixture:
 
     def log_probability(self, points: Floats, upper: bool) -> Floats:
         """The log of the chance that every column is at most (or, if ``upper``, above) its entry of each point."""
+        if points.shape[1] >= LEAST_QUERIES and self._suits_table():
+            chances = tabulated(self, lambda finer, nodes: np.exp(finer._log_probability(nodes, upper)), points[0])
+            chances[(points[0] <= self.domains[0].low) | (points[0] >= self.domains[0].high)] = np.nan
+            return _patched(np.log(np.minimum(chances, 1.0)), partial(self._log_probability, upper=upper), points)
+        return self._log_probability(points, upper)
+
+    def _log_probability(self, points: Floats, upper: bool) -> Floats:
         if self.root is not None:
             from parzen._math.density.correlated import log_orthant_weight
 
@@ -349,6 +371,12 @@ class Mixture:
             return self if parts else None
         parts = [Component(part.sample, part.factor, abs(part.coefficient)) for part in parts]
         return replace(self, components=tuple(parts), known_mass=self.mass)
+
+
+def _patched(values: Floats, evaluate: Callable[[Floats], Floats], points: Floats) -> Floats:
+    if (left := np.flatnonzero(np.isnan(values))).size:
+        values[left] = evaluate(points.take(left, axis=1))
+    return values
 
 
 def _plain_sums(scales: Floats, discrete: list[int], sample: Sample, tolerance: float) -> KernelSum:

@@ -26,36 +26,33 @@ class FoldedLine:
     def __init__(self, plain: KernelSum, summing: Callable[[Sample], KernelSum]) -> None:
         self.plain, self.summing = plain, summing
         self._tilted: dict[Turn, list[tuple[int, KernelSum]]] = {}
-        self._fixed: dict[Factor, Floats] = {}
+        self._fixed: dict[tuple[Profile, Term], Floats] = {}
 
     def values(self, factor: Factor, queries: Floats) -> Floats:
         """For a factor whose terms all follow the query."""
         values = self.plain.values([factor.profile], queries)
-        is_faint = np.abs(values) < _FAINT * self.plain.sample.total * factor.profile.peak
-        near = factor.profile.reach(self._share(factor)) * factor.scale
+        reaches = self._reaches(factor, factor.profile, np.abs(values) / factor.profile.peak)
         for term in factor.terms[1:]:
-            felt = self._felt(term, queries[0], near, is_faint)
+            felt = np.flatnonzero(self._gaps(term, queries[0]) <= reaches)
             for sign, sums, profile, points in self._parts(factor, term, queries[:, felt]):
                 values[felt] += sign * sums.values([profile], points)
         return values
 
     def logs(self, factor: Factor, density: Profile, queries: Floats) -> Floats:
         """For a factor that integrates this density."""
-        if factor not in self._fixed:
-            ends = np.full((2, 1), -np.inf)
-            for term in factor.terms:
-                if term.fixed is not None:
-                    self._add_logs(factor, term, np.array([[term.fixed]]), ends, slice(None))
-            self._fixed[factor] = ends
-        both = np.full((2, queries.shape[1]), -np.inf)
+        both, ends = np.full((2, queries.shape[1]), -np.inf), np.full((2, 1), -np.inf)
         self._add_logs(factor, factor.terms[0], queries, both, slice(None))
-        is_faint = both[0] < math.log(_FAINT * self.plain.sample.total)
-        near = density.reach(self._share(factor)) * factor.scale
+        reaches = self._reaches(factor, density, np.exp(both[0]))
         for term in factor.terms[1:]:
             if term.fixed is None:
-                self._add_logs(factor, term, queries, both, self._felt(term, queries[0], near, is_faint))
+                self._add_logs(factor, term, queries, both, np.flatnonzero(self._gaps(term, queries[0]) <= reaches))
+            elif self._gaps(term, end := np.array([[term.fixed]])) <= np.max(reaches):
+                if (key := (factor.profile, term)) not in self._fixed:
+                    self._add_logs(factor, term, end, logs := np.full((2, 1), -np.inf), slice(None))
+                    self._fixed[key] = logs
+                ends = np.logaddexp(ends, self._fixed[key])
         with np.errstate(divide="ignore", invalid="ignore"):
-            gains, losses = np.logaddexp(both, self._fixed[factor])
+            gains, losses = np.logaddexp(both, ends)
             return np.where(gains <= losses, -np.inf, gains + np.log1p(-np.exp(losses - gains)))
 
     def grid(self, factor: Factor, axis: Floats, scaling: float) -> Floats:
@@ -93,17 +90,23 @@ class FoldedLine:
             with np.errstate(invalid="ignore"):
                 row[felt] = np.logaddexp(row[felt], sums.logs([profile], points))
 
-    def _share(self, factor: Factor) -> float:
+    def _reaches(self, factor: Factor, profile: Profile, sums: Floats) -> Floats | float:
+        """How far from each query an image can matter, beside these sums of a profile of height 1."""
         most = factor.fold.tilt.most if factor.fold and factor.fold.tilt else 1.0
-        return self.plain.tolerance * _FAINT / (8 * most * len(factor.terms))
+        share, total = self.plain.tolerance / (8 * most * len(factor.terms)), self.plain.sample.total
+        near, least = profile.reach(share * _FAINT) * factor.scale, np.fmin.reduce(sums, initial=total) / total
+        if least >= _FAINT:
+            return near
+        far = profile.reach(share * 2.0 ** math.floor(math.log2(least))) * factor.scale if least > 1e-270 else math.inf
+        return np.where(sums < _FAINT * total, far, near)
 
-    def _felt(self, term: Term, queries: Floats, near: float, is_faint: np.ndarray) -> np.ndarray:
+    def _gaps(self, term: Term, queries: Floats) -> Floats:
+        """How far the queries are into the fading tails of all of a term's kernels."""
         turn, sample = term.turn, self.plain.sample
-        assert turn is not None
+        if turn is None:
+            return sample.low[0] - queries if term.direction > 0 else queries - sample.high[0]
         nearest = turn.images((sample.high if turn.side else sample.low)[0])
-        return np.flatnonzero(
-            is_faint | (queries >= nearest - near if turn.outwards > 0 else queries <= nearest + near)
-        )
+        return nearest - queries if turn.outwards > 0 else queries - nearest
 
     def _parts(self, factor: Factor, term: Term, queries: Floats) -> Iterator[tuple[int, KernelSum, Profile, Floats]]:
         """Signs, and the plain sums that make up a term, with their profile and queries."""
