@@ -35,7 +35,9 @@ def assemble(levels: list[Level], kept: list[Floats]) -> list[tuple[int, Floats,
     state[3] = 1
     for index, settled in reversed(list(enumerate(_settled(levels)))):
         level = levels[index]
-        place = np.searchsorted(nodes, level.nodes)
+        place: np.ndarray | slice
+        found = nodes.searchsorted(level.nodes)
+        place = slice(found[0], found[-1] + 1) if found[-1] - found[0] == len(found) - 1 else found
         state[0, place] += kept[index] * level.core
         state[1, place] += smooth(settled, _NEIGHBOUR_KERNEL)
         state[2, place] += smooth(np.minimum(settled, _NEIGHBOURS[1]), _REACH_KERNEL)
@@ -44,14 +46,14 @@ def assemble(levels: list[Level], kept: list[Floats]) -> list[tuple[int, Floats,
         if index % _LEVELS_PER_LAYER == 0:
             curve, plain, reached, share = state
             trust = ramp(reached / (share + 1e-300), *_TRUSTED)
-            weights = trust * curve.clip(_FLOOR * plain, _CEILING * plain) + (1 - trust) * plain
-            refined = np.searchsorted(below, 2 * nodes, "right") > np.searchsorted(below, 2 * nodes)
+            weights = trust * np.minimum(np.maximum(curve, _FLOOR * plain), _CEILING * plain) + (1 - trust) * plain
+            refined = below.searchsorted(2 * nodes, "right") > below.searchsorted(2 * nodes)
             stops = ~refined & (weights > _NEGLIGIBLE)
             layers.append((index, nodes[stops], weights[stops]))
             carried &= refined
         if index:
             finer = surround(np.sort(np.concatenate((2 * nodes[carried], below))), len(HALVE) // 2)
-            nodes, state = finer, halved(nodes[carried], state[:, carried], finer)
+            nodes, state = finer, halved(nodes[carried], state.compress(carried, axis=1), finer)
             state[2:] *= 2  # These rows are heights, not masses.
     return layers
 
@@ -65,5 +67,5 @@ def _settled(levels: list[Level]) -> list[Floats]:
         count = smooth(level.cell_mass, window) ** 2 / (smooth(level.cell_noise, window) + 1e-300)
         so_far = np.maximum(before, level.cell_mass * level.core * ramp(count, *_NEIGHBOURS))
         result.append(level.to_nodes(so_far - before))
-        before = sums_by(np.searchsorted(parent.nodes, level.nodes // 2), so_far, len(parent.nodes))
+        before = sums_by(parent.nodes.searchsorted(np.floor(level.nodes / 2)), so_far, len(parent.nodes))
     return [*result, levels[-1].to_nodes((levels[-1].cell_mass - before).clip(0))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def analyse(levels: list[Level]) -> Bands:
     presence = core * (count / (1 + count) + 1e-9)  # The empty space beside a mode must not dilute a wide average.
     far = np.array([smooth(band * presence, FAR) for band in energy]) / (smooth(presence, FAR) + _TINY)
     local = np.concatenate((np.arcsinh(scores[0]), np.log(np.concatenate((energy, near, far)) + 0.5)))
-    own, parent, child, overall = _across_levels(levels, local[:, core].astype(np.float32), mass[core])
+    own, parent, child, overall = _across_levels(levels, local.compress(core, axis=1).astype(np.float32), mass[core])
 
     inner = np.flatnonzero(core)[: own.shape[1]]
     coefficients, errors = filtered[:2, inner], deviation[:, inner] * _NORMS[:2]
@@ -68,21 +69,23 @@ def _across_levels(levels: list[Level], local: np.ndarray, mass: Floats) -> list
     The last array has the mean energies over the whole of those three levels. Zeros stand where a level has no node.
     """
     nodes = [level.nodes[level.core] for level in levels]
-    starts = np.cumsum([len(part) for part in nodes[:-1]])
-    blocks, masses = np.split(local, starts, axis=1), np.split(mass, starts)
+    runs = [slice(*ends) for ends in pairwise(accumulate(map(len, nodes), initial=0))]
+    blocks, masses = [local[:, run] for run in runs], [mass[run] for run in runs]
+    halves = [part / 2 for part in nodes]
+    floors = [np.floor(part) for part in halves]
     means = [block[ENERGY] @ share / (share.sum() + _TINY) for block, share in zip(blocks, masses, strict=True)]
     parents, children, overall = [], [], []
     for index, here in enumerate(nodes[:-1]):
-        before = np.searchsorted(nodes[index + 1], here // 2)
-        after = before + (here % 2).astype(np.intp)
-        parents.append((blocks[index + 1][:, before] + blocks[index + 1][:, after]) / 2)
-        children.append(np.zeros_like(blocks[index]))
+        before = nodes[index + 1].searchsorted(floors[index])
+        after = before + (floors[index] < halves[index])
+        parents.append((blocks[index + 1].take(before, axis=1) + blocks[index + 1].take(after, axis=1)) / 2)
+        children.append(np.zeros(blocks[index].shape, local.dtype))
         if index:
-            shared = nodes[index - 1] % 2 == 0
-            children[-1][:, np.searchsorted(here, nodes[index - 1][shared] / 2)] = blocks[index - 1][:, shared]
+            (shared,) = (floors[index - 1] == halves[index - 1]).nonzero()
+            children[-1][:, here.searchsorted(halves[index - 1][shared])] = blocks[index - 1].take(shared, axis=1)
         summary = np.concatenate((means[index], means[index + 1], means[index - 1] if index else np.zeros(2)))
         overall.append(summary[:, None].repeat(len(here), axis=1))
-    return [np.hstack(part) for part in (blocks[:-1], parents, children, overall)]
+    return [np.concatenate(part, axis=1) for part in (blocks[:-1], parents, children, overall)]
 
 
 def _sharpened(mass: Floats) -> list[Floats]:

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 1e-12  # Of one observation's mass.
 
 def sums_by(index: np.ndarray, values: Floats, length: int = 0) -> Floats:
     """``np.bincount`` with weights, which NumPy's annotations take for integers."""
-    return cast(Floats, np.bincount(index, values, length))
+    return cast("Floats", np.bincount(index, values, length))
 
 
 class Clusters(NamedTuple):
@@ -42,13 +42,13 @@ class Clusters(NamedTuple):
         mass = sums_by(group, self.mass)
         mean = sums_by(group, self.mass * offset) / mass
         square = sums_by(group, self.mass * (offset * offset + self.variance / width**2)) / mass
-        variance = np.maximum(square - mean * mean, 0)
+        variance = np.maximum(square - mean * mean, 0.0)
         cell = cell[starts_group]
-        mean = np.minimum(mean, np.maximum(1 - 1e-12 - 4e-16 * np.abs(cell), 0))  # Rounding must not change the cell.
+        mean = np.minimum(mean, np.maximum(1 - 1e-12 - 4e-16 * np.abs(cell), 0.0))  # Rounding must not change the cell.
         return Clusters(cell + mean, variance, mass, sums_by(group, self.noise))
 
     def take(self, chosen: np.ndarray | slice) -> Clusters:
-        return Clusters(*(field[chosen] for field in self))
+        return Clusters(*[field[chosen] for field in self])
 
 
 def combine(parts: list[Clusters], width: float = 1.0) -> Clusters:

@@ -54,13 +54,15 @@ _DEPOSIT_REACH = np.arange(-4, 6)
 
 def smooth(values: Floats, taps: Floats) -> Floats:
     """A centred convolution, as long as ``values``."""
+    if len(values) >= len(taps):
+        return np.correlate(values, taps[::-1], "same")
     reach = len(taps) // 2
     return np.convolve(values, taps)[reach : reach + len(values)]
 
 
 def ramp(values: Floats, start: float, stop: float) -> Floats:
     """A smooth rise from 0 at ``start`` to 1 at ``stop``."""
-    part = np.minimum(np.maximum((values - start) / (stop - start), 0), 1)
+    part = np.minimum(np.maximum((values - start) / (stop - start), 0.0), 1.0)
     return part * part * (3 - 2 * part)
 
 
@@ -96,8 +98,9 @@ def build(clusters: Clusters, depth: int) -> list[Level]:
     levels, wanted = [], np.empty(0)
     for index, level in enumerate(stack):
         above = [cells * 2**step for step, cells in enumerate(seeds[index : index + _LOOKAHEAD + 1])]
-        wanted = np.unique(np.concatenate([np.floor(wanted / 2), *above]))
-        wanted = wanted[np.abs(wanted) < LAST_NODE]
+        wanted = np.concatenate([np.floor(wanted / 2), *above])
+        wanted.sort()
+        wanted = wanted[wanted.searchsorted(-LAST_NODE, "right") : wanted.searchsorted(LAST_NODE)]
         if len(wanted):
             levels.append(deposit(level, wanted))
     return levels
@@ -106,10 +109,10 @@ def build(clusters: Clusters, depth: int) -> list[Level]:
 def _seeds(clusters: Clusters) -> Floats:
     """The cells that show signs of detail."""
     cell = np.floor(clusters.mean)
-    adjacent = np.diff(cell) == 1
+    adjacent = cell[1:] - cell[:-1] == 1
 
     def neighbours(values: Floats) -> Floats:
-        total = np.zeros_like(values)
+        total = np.zeros(len(values))
         total[1:] = values[:-1] * adjacent
         total[:-1] += values[1:] * adjacent
         return total
@@ -122,22 +125,25 @@ def _seeds(clusters: Clusters) -> Floats:
 
 def surround(cells: Floats, reach: int) -> Floats:
     """Every whole number within ``reach`` of the sorted ``cells``."""
-    breaks = np.flatnonzero(np.diff(cells) > 2 * reach)
+    (breaks,) = (cells[1:] - cells[:-1] > 2 * reach).nonzero()
+    if len(cells) and not len(breaks):
+        return np.arange(cells[0] - reach, cells[-1] + reach + 1)
     first = np.concatenate((cells[:1], cells[breaks + 1])) - reach
     lengths = (np.concatenate((cells[breaks], cells[-1:])) + reach + 1 - first).astype(np.intp)
-    return np.repeat(first - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+    return (first - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(lengths.sum())
 
 
 def deposit(clusters: Clusters, seeds: Floats) -> Level:
     """Spread each cluster near a seed over the nodes, so that each of its observations is ``KERNEL`` cells wide."""
     nodes = surround(seeds, _CORE + _MARGIN)
     core = np.zeros(len(nodes), dtype=bool)
-    core[np.searchsorted(nodes, surround(seeds, _CORE))] = True
+    core[nodes.searchsorted(surround(seeds, _CORE))] = True
     cell = np.floor(clusters.mean)
-    place = np.searchsorted(nodes, cell).clip(5, len(nodes) - 6)
-    near = np.flatnonzero(nodes[place] == cell)
-    clusters, place = clusters.take(near), place[near]
-    offset = clusters.mean - cell[near]
+    place = nodes[5:-6].searchsorted(cell) + 5
+    (near,) = (nodes[place] == cell).nonzero()
+    if len(near) < len(cell):
+        clusters, place, cell = clusters.take(near), place[near], cell[near]
+    offset = clusters.mean - cell
     distance = _DEPOSIT_REACH[:, None] - offset
     shares = np.exp(distance * distance * (-0.5 / (KERNEL**2 + clusters.variance)))
     shares *= clusters.mass / shares.sum(axis=0)
@@ -149,11 +155,11 @@ def deposit(clusters: Clusters, seeds: Floats) -> Level:
 
 def halved(nodes: Floats, values: Floats, onto: Floats) -> Floats:
     """A curve on a lattice, or one in each row, at the nodes ``onto`` of the lattice below."""
-    spaced = np.zeros((*values.shape[:-1], len(onto)))
-    place = np.searchsorted(onto, 2 * nodes).clip(max=len(onto) - 1)
-    present = onto[place] == 2 * nodes
-    spaced[..., place[present]] = values[..., present]
-    return np.array([smooth(row, HALVE) for row in np.atleast_2d(spaced)]).reshape(spaced.shape)
+    spaced, doubled = np.zeros((*values.shape[:-1], len(onto) + len(HALVE))), 2 * nodes  # The rest keeps rows apart.
+    place = onto[:-1].searchsorted(doubled)
+    (present,) = (onto[place] == doubled).nonzero()
+    spaced[..., place[present]] = values.take(present, axis=-1)
+    return smooth(spaced.ravel(), HALVE).reshape(spaced.shape)[..., : len(onto)]
 
 
 def details(levels: list[Level]) -> list[Floats]:

@@ -23,7 +23,7 @@ from parzen._math.sample import Floats, Sample
 T = TypeVar("T")
 
 _COLD_TERMS, _WARM_TERMS = 1 << 24, 1 << 11  # The most that NumPy takes on, before and after the loops are loaded.
-_LINE_PAIRS = 1 << 12  # With fewer, a call to the engine for each image costs more than summing them all.
+_FEW_PAIRS = 1 << 12  # Up to here, calls to the engine cost more than summing all the terms.
 _ENGINE_SHARE = 0.85  # Of the tolerance. The rest is for images that are left out.
 _TINY = 1e-280
 _MOST_NODES = 1 << 23  # Of a grid that is widened to be folded.
@@ -128,14 +128,15 @@ class FoldedSum:
         return totals, shifts
 
     def _suits_line(self, queries: Floats) -> bool:
-        return self.sample.dimension == 1 and self.sample.rows * queries.size > _LINE_PAIRS
+        return self.sample.dimension == 1 and self.sample.rows * queries.size > _FEW_PAIRS
 
     def _line(self) -> FoldedLine:
         return self._once("line", lambda: FoldedLine(self.plain, self._plain))
 
     def _quick_values(self, factors: tuple[Factor, ...], queries: Floats) -> Floats | None:
         """NaN where the tolerance may be missed; None if direct sums are quicker."""
-        if self._suits_line(queries):
+        is_wide = 8 < len(factors[0].terms) < queries.size and self.sample.rows < queries.size // 4
+        if self._suits_line(queries) and not is_wide:
             values = self._line().values(factors[0], queries)
         elif (images := self._paying_images(factors, queries.shape[1])) is not None:
             # The lattices need nearly all of the tolerance, so allow for some cancellation and check for more.
@@ -165,10 +166,12 @@ class FoldedSum:
 
     def _paying_images(self, factors: tuple[Factor, ...], count: int) -> Images | None:
         rows, q = self.sample.rows, len(factors)
+        if rows * count <= _FEW_PAIRS:
+            return None
         faint = max(min(1e-2 / rows, 10.0**-q), 1e-30)  # Of the largest possible sum: few queries get less.
         images = self._images(factors, self.tolerance * faint / 16, range(q))
         ratio = images.copies / sum(len(factor.terms) for factor in factors)  # About the time over a direct sum's.
-        if q == 1 or ratio == math.inf or (images.batches > 1 and count < 256 * ratio + 64):
+        if ratio == math.inf or (images.batches > 1 and count < 256 * ratio + 64):
             return None
         has_lattice = sum(not f.profile.has_jumps for f in factors) <= 3 and self.tolerance > 1e-9
         return images if ratio <= 1 or (has_lattice and 2000 * ratio < count and rows > 1000) else None
