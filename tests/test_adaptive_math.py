@@ -8,7 +8,7 @@ import pytest
 from scipy import signal, special, stats
 
 import parzen
-from parzen._math.adaptive import adapt, edges
+from parzen._math.adaptive import adapt
 from parzen._math.sample import Sample
 
 z = np.random.RandomState(0).standard_normal(200)
@@ -193,7 +193,8 @@ def test_several_columns_beat_the_best_fixed_bandwidth_on_a_peak(dimension):
 
 def test_several_columns_are_right_on_a_sloping_edge_and_in_a_corner():
     rng = np.random.default_rng(0)
-    fit = Fit(np.c_[rng.exponential(size=6000), rng.random(6000)], [0.15, 0.1], 0.0, [np.inf, 1])
+    data = np.c_[rng.exponential(size=6000), rng.random(6000)]
+    fit = parzen.kde(data, [0.15, 0.1], bounds=[(0, None), (0, 1)], adaptive=True)
     assert fit.pdf([[0, 0.5], [0, 0], [0, 1], [1, 0]]) == pytest.approx([1, 1, 1, np.exp(-1)], rel=0.15)
 
 
@@ -210,10 +211,18 @@ def test_a_point_mass_in_several_columns_does_not_blur_the_other_rows():
     assert 5 * fit.pdf([0, 0]) == pytest.approx(Fit(Z, 0.4).pdf([0, 0]), rel=1e-3)
 
 
-def test_too_many_images_are_refused(monkeypatch):
-    monkeypatch.setattr(edges, "_MOST_IMAGE_VALUES", 10_000)
-    with pytest.raises(ValueError, match="fewer columns"):
-        Fit(np.random.default_rng(0).random((200, 8)), 0.2, 0.0, 1.0)
+@pytest.mark.parametrize("options", [{"bounds": (0, 1)}, {"period": 1.0}])
+def test_twenty_columns_may_have_edges(options):
+    f = parzen.kde(np.random.default_rng(0).random((2000, 20)), 0.2, adaptive=True, **options)
+    assert f.marginal(7).pdf([0, 0.5, 0.99]) == pytest.approx([1, 1, 1], abs=0.15)
+    assert np.isfinite(f.logpdf(f.sample(50, rng=0))).all()
+
+
+def test_a_few_rows_near_an_edge_gain_no_mass_from_their_images():
+    data = np.random.default_rng(1).exponential(size=(300, 2))
+    data = data[data.max(axis=1) < 5]
+    data[:3] = [[5.99, 0.5], [5.97, 1.0], [5.0, 0.2]]
+    assert parzen.kde(data, 0.3, bounds=(0, 6), adaptive=True).marginal(0).sf(4) < 2 * np.mean(data[:, 0] > 4)
 
 
 def test_small_samples_do_not_import_numba():

@@ -27,8 +27,8 @@ def adapt(
 
     Returns
     -------
-    Layers whose weights add up to 1. The caller cuts the mixture at the bounds and renormalises it, and wraps it round
-    each period. Centres lie beyond a bound where that makes the estimate right at the edge.
+    Layers whose weights add up to 1. The caller wraps the mixture round each period. In several columns it also folds
+    it at the bounds. In one it cuts it there, as centres lie beyond a bound where that makes the edge right.
     """
     if sample.dimension == 1:
         layers = adapt_line(sample, float(bandwidth[0]), float(low[0]), float(high[0]), periodic[0], adjust)

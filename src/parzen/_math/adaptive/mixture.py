@@ -2,36 +2,53 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from parzen._math.adaptive import adapt
-from parzen._math.adaptive.edges import check_room
 from parzen._math.density.mixture import Component, Mixture
 from parzen._math.density.slicing import of_columns, rows_of
 from parzen._math.edges import folded
 from parzen._math.engine.category_sum import combinations
+from parzen._math.folded import Fold
 from parzen._math.folded.images import Images
 from parzen._math.sample import Sample
 
 _LEAST_GROUP = 50  # A smaller effective size shows too little of a group's shape to adapt to.
 _MOST_GROUPS = 64
+_HEAVIEST_IMAGE = 6.0
 
 
 def adapted(bare: Mixture, adjust: float = 1.0) -> Mixture:
     """The adaptive estimate. With categories, the rows of each large combination of them adapt on their own."""
-    if bare.discrete:
-        return folded(replace(bare, components=_merged(_by_category(bare))), "given")
+    parts = _merged(_by_category(bare)) if bare.discrete else _layers(bare, adjust)
+    layered = folded(replace(bare, components=parts), "given")
+    if bare.dimension - len(bare.discrete) == 1 or not bare.bounded:  # A line's layers reach past its bounds.
+        return layered
+    widest = max(part.factor for part in parts)
+    return replace(layered, folds=tuple(_for_layers(fold, widest) for fold in folded(bare, "auto").folds))
+
+
+def _layers(bare: Mixture, adjust: float = 1.0) -> tuple[Component, ...]:
     sums = bare.sums[0]
     low, high = np.array([(domain.low, domain.high) for domain in bare.domains]).T
     layers = adapt(sums.sample, sums.scales, low, high, tuple(domain.periodic for domain in bare.domains), adjust)
-    parts = tuple(
+    return tuple(
         Component(Sample.of(bare.unwhitened(layer.centres), layer.weights, workers=sums.sample.workers), layer.factor)
         for layer in layers
     )
-    return folded(replace(bare, components=parts), "given")
+
+
+def _for_layers(fold: Fold | None, widest: float) -> Fold | None:
+    """The same slopes, levelling off sooner: a wide kernel would spread a heavy image far inside."""
+    if fold is None or (tilt := fold.tilt) is None:
+        return fold
+    share = math.log(_HEAVIEST_IMAGE) / math.log(max(fold.most, _HEAVIEST_IMAGE))
+    slopes, cut = (share * tilt.slopes[0], share * tilt.slopes[1]), tilt.cut * max(widest, 1.0)
+    return replace(fold, tilt=replace(tilt, slopes=slopes, bandwidth=share * tilt.bandwidth, cut=cut))
 
 
 def _by_category(bare: Mixture) -> list[Component]:
@@ -45,24 +62,26 @@ def _by_category(bare: Mixture) -> list[Component]:
         if rows.effective_size < _LEAST_GROUP or (numbers.low == numbers.high).any():
             continue
         is_left &= groups != group
-        alone = adapted(of_columns(bare, continuous, [Component(numbers)]))
-        for part in alone.components:
+        alone = of_columns(bare, continuous, [Component(numbers)])
+        layers = _layers(alone)
+        mass = folded(replace(alone, components=layers), "given").mass if len(continuous) == 1 else 1.0
+        for part in layers:
             columns = np.repeat(rows.columns[:, :1], part.sample.rows, axis=1)
             columns[continuous] = part.sample.columns
-            parts.append(Component(part.sample.with_columns(columns), part.factor, rows.total / alone.mass))
+            parts.append(Component(part.sample.with_columns(columns), part.factor, rows.total / mass))
     if is_left.any():
-        parts += _with_images(folded(replace(bare, components=(Component(rows_of(sample, is_left)),)), "auto"))
+        rest = replace(bare, components=(Component(rows_of(sample, is_left)),))
+        parts += _with_images(folded(rest, "auto"), continuous[0]) if len(continuous) == 1 else rest.components
     return parts
 
 
-def _with_images(mixture: Mixture) -> list[Component]:
-    """Components that reach past the bounds, as those of the adapted groups do."""
-    sample, reaches = mixture.components[0].sample, {}
-    for j, fold in enumerate(mixture.folds):
-        if fold and not fold.domain.periodic:
-            reaches[j] = fold, fold.reach(mixture.densities[j], mixture.scales[j], 1e-4)
-    images = Images(sample, reaches)
-    check_room(images.copies * sample.rows, sample.rows, sample.dimension)
+def _with_images(mixture: Mixture, j: int) -> list[Component]:
+    """Components that reach past a column's bounds, as those of the adapted groups do."""
+    if (fold := mixture.fold_of(j)) is None or fold.domain.periodic:
+        return list(mixture.components)
+    images = Images(
+        mixture.components[0].sample, {j: (fold, fold.reach(mixture.densities[j], mixture.scales[j], 1e-4))}
+    )
     return [Component(points, 1.0, sign) for sign, points in images.signed(slice(None))]
 
 

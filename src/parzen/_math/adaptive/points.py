@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from parzen._math.adaptive.edges import REACH, Copy, Images, mirror_ratio
 from parzen._math.adaptive.layer import Layer
+from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
+from parzen._math.folded import Fold, FoldedSum
 from parzen._math.kernels.continuous import kernel_named
 from parzen._math.sample import Floats, Sample
 
@@ -24,53 +23,19 @@ def adapt_points(
 ) -> list[Layer]:
     """Layers for a sample of several columns. Their weights are in proportion only."""
     counts = np.ones(sample.rows) if sample.weights is None else sample.weights * (sample.effective_size / sample.total)
-    widths = _PILOT * bandwidth
-    wrapped = Images(sample.columns, counts, np.broadcast_to(widths[:, None], sample.columns.shape))
-    for column in np.flatnonzero(periodic).tolist():
-        values, first, last = sample.columns[column], low[column], high[column]
-        wrapped.add(
-            column, [(values + (last - first), values - first, 1.0), (values - (last - first), last - values, 1.0)]
-        )
-    neighbours = KernelSum(
-        Sample.of(wrapped.centres, wrapped.weights, workers=sample.workers), widths, _PILOT_TOLERANCE
-    )
-    pilot = _counts_near(neighbours, sample.columns)
+    widths, bell = _PILOT * bandwidth, kernel_named("gaussian")
+    domains = list(map(Domain, low.tolist(), high.tolist(), periodic))
+    folds = [Fold(domain) if domain.periodic else None for domain in domains]
+    neighbours: KernelSum | FoldedSum = KernelSum(sample, widths, _PILOT_TOLERANCE)
+    if any(folds):
+        neighbours = FoldedSum(sample, folds, _PILOT_TOLERANCE, lambda rows, rtol: KernelSum(rows, widths, rtol))
+    logs = neighbours.logs([bell.density] * sample.dimension, sample.columns)
+    for values, width, domain in zip(sample.columns, widths, domains, strict=True):
+        if not (domain.periodic or domain.is_whole_line):  # Make up for the part of the kernel that lies outside.
+            from scipy.special import ndtr
 
-    bounded = np.flatnonzero((np.isfinite(low) | np.isfinite(high)) & ~np.array(periodic)).tolist()
-    for column in bounded:  # Make up for the part of the pilot's kernel that lies outside.
-        from scipy.special import ndtr
-
-        values = sample.columns[column]
-        pilot /= ndtr((high[column] - values) / widths[column]) - ndtr((low[column] - values) / widths[column])
-    variances = _variances(pilot, counts)
-
-    images = Images(sample.columns, counts, bandwidth[:, None] * np.sqrt(variances))
-    for column in bounded:
-        reach = REACH * bandwidth[column] * np.sqrt(variances)
-        bounds = filter(np.isfinite, (low[column], high[column]))
-        images.add(column, [_mirror(sample, neighbours, column, bound, reach) for bound in bounds])
-    return _ladder(images.centres, images.weights, variances[images.rows])
-
-
-def _counts_near(sums: KernelSum, at: Floats) -> Floats:
-    """Sums of the weights under Gaussian windows of height 1."""
-    dimension = len(at)
-    return sums.values([kernel_named("gaussian").density] * dimension, at, dimension / 2 * np.log(2 * np.pi))
-
-
-def _mirror(sample: Sample, neighbours: KernelSum, column: int, bound: float, reach: Floats) -> Copy:
-    """The images in one bound, each weighted by the slope of the density at the edge beside it."""
-    values, width, data = sample.columns[column], neighbours.scales[column], neighbours.sample
-    distance, ratio = np.abs(values - bound), np.zeros(sample.rows)
-    near = np.flatnonzero(distance < reach)
-    if len(near):
-        feet = sample.columns.take(near, axis=1)
-        feet[column] = bound
-        shifted = 1 + np.minimum(np.abs(data.columns[column] - bound) / width, 40)  # The 1 keeps weights positive.
-        moments = KernelSum(replace(data, weights=data.weights * shifted), neighbours.scales, _PILOT_TOLERANCE)
-        count = _counts_near(neighbours, feet) + 1e-30
-        ratio[near] = mirror_ratio(distance[near] / width, _counts_near(moments, feet) / count - 1, count)
-    return 2 * bound - values, distance, ratio
+            logs -= np.log(ndtr((domain.high - values) / width) - ndtr((domain.low - values) / width))
+    return _ladder(sample.columns, counts, _variances(np.exp(logs - logs.max()), counts))
 
 
 def _variances(pilot: Floats, counts: Floats) -> Floats:

@@ -105,14 +105,14 @@ class Chunks:
         roots = np.array([f.profile.is_gaussian * math.sqrt(LOG2_E / 2) / f.scale for f in factors])
         table = pack(tuple(factor.profile for factor in factors), tuple(factor.scale for factor in factors))
         shape = (starts, np.array([slope for factor in factors for slope in factor.slopes]), roots, *table)
-        tilts = [factor.fold.tilt for factor in factors if factor.fold and factor.fold.tilt]
+        folds = [factor.fold for factor in factors if factor.fold]
+        weights, cancellations = [fold.most for fold in folds], [fold.tilt.cancellation for fold in folds if fold.tilt]
         log_peaks = sum(math.log(factor.profile.peak) for factor in factors if factor.profile.is_gaussian)
-        log_most = sum(map(math.log2, [*np.diff(starts), *(tilt.most for tilt in tilts)]))
-        magnified = len(factors) + sum(tilt.cancellation for tilt in tilts)
+        log_most = sum(map(math.log2, [*(len(factor.terms) for factor in factors), *weights]))
         accuracy = (
             math.log2(tolerance / (4 * sample.total)) - log_most + log_peaks * LOG2_E,
-            math.log2(tolerance / (4 * starts[-1] * max([t.most * t.cancellation for t in tilts], default=1))),
-            3e-9 * magnified < tolerance / 2,
+            math.log2(tolerance / (4 * starts[-1] * max(weights, default=1) * max(cancellations, default=1))),
+            3e-9 * (len(factors) + sum(cancellations)) < tolerance / 2,
         )
         step = int(np.clip(_CHUNK_VALUES // (starts[-1] * self.size), 1, _CHUNK_BLOCKS))
         if (kept := self._kept)[0] != factors:

@@ -81,11 +81,6 @@ class Tilt:
         return np.maximum((1 - rise) / (1 + rise), self.floor * np.clip(depths * (8 / width) - 4, -1, 0))
 
     @cached_property
-    def most(self) -> float:
-        """The largest weight of a point or an image."""
-        return math.exp(-2 * _LEVEL_FROM * min(*self.slopes, 0))
-
-    @cached_property
     def cancellation(self) -> float:
         """The most by which negative images magnify a relative error."""
         rise = _LEVEL_FROM * max(*self.slopes, 0)
@@ -103,12 +98,21 @@ class Fold:
     domain: Domain
     tilt: Tilt | None = None
 
+    @property
+    def most(self) -> float:
+        """The largest weight of a point or an image."""
+        return math.exp(-2 * _LEVEL_FROM * min(*self.tilt.slopes, 0)) if self.tilt else 1.0
+
+    @property
+    def cut(self) -> float:
+        return self.tilt.cut if self.tilt else math.inf
+
     def reach(self, profile: Profile, scale: float, share: float) -> float:
         """How far outside the domain an image can be ``share`` of its point's folded kernel, anywhere inside."""
         nearest, fade = self.domain.width / (1 + self.domain.periodic), profile.reach(share) * scale
         # Past the nearest copy of a point, the rest fade at least as fast as a kernel does from its centre.
         reach = math.hypot(nearest, fade) if profile.is_gaussian else nearest + fade
-        return min(reach, min(profile.support[1], FARTHEST) * scale, self.tilt.cut if self.tilt else math.inf)
+        return min(reach, min(profile.support[1], FARTHEST) * scale, self.cut)
 
     def turns(self, low: float, high: float, reach: float) -> list[Turn]:
         """Those that take some value from ``low`` to ``high`` to within ``reach`` of the domain."""

@@ -92,7 +92,7 @@ class FoldedLine:
 
     def _reaches(self, factor: Factor, profile: Profile, sums: Floats) -> Floats | float:
         """How far from each query an image can matter, beside these sums of a profile of height 1."""
-        most = factor.fold.tilt.most if factor.fold and factor.fold.tilt else 1.0
+        most = factor.fold.most if factor.fold else 1.0
         share, total = self.plain.tolerance / (8 * most * len(factor.terms)), self.plain.sample.total
         near, least = profile.reach(share * _FAINT) * factor.scale, np.fmin.reduce(sums, initial=total) / total
         if least >= _FAINT:

@@ -156,9 +156,9 @@ class FoldedSum:
         return values
 
     def _images(self, factors: Sequence[Factor], share: float, columns: Sequence[int]) -> Images:
-        """The tilted images in these columns, and the others as far out as a profile is ``share`` of its peak."""
+        """The images in these columns, as far out as a profile is ``share`` of its peak."""
         reaches = {
-            j: (fold, fold.reach(profile, scale, share) if fold.tilt else profile.reach(share) * scale)
+            j: (fold, min(profile.reach(share / fold.most) * scale, fold.cut))
             for j, (profile, scale, fold, _) in enumerate(factors)
             if fold and j in columns
         }
@@ -178,15 +178,12 @@ class FoldedSum:
 
     def _void_unsure(self, values: Floats, factors: Sequence[Factor], images: Images, queries: Floats) -> None:
         """Put NaN where the images that were left out might matter."""
-        largest = self.sample.total * math.prod(
-            profile.peak
-            * (fold.tilt.most if fold and fold.tilt else 1)
-            * (1 if not fold else 3 + 8 * scale / fold.domain.width)
-            for profile, scale, fold, _ in factors
-        )
+        largest = self.sample.total
+        for profile, scale, fold, _ in factors:
+            largest *= profile.peak * (fold.most * (3 + 8 * scale / fold.domain.width) if fold else 1)
         for j, (fold, reach) in images.reaches.items():
             profile, scale, _, terms = factors[j]
-            if not fold.tilt and len(terms) > 1 and reach < profile.support[1] * scale:
+            if len(terms) > 1 and reach < min(profile.support[1] * scale, fold.cut):
                 allowed = self.tolerance * profile.peak / (10 * len(factors) * largest)
                 rows = np.flatnonzero(np.abs(values) * allowed < abs(profile(np.array([reach]), scale)[0]))
                 depths = np.minimum(queries[j, rows] - fold.domain.low, fold.domain.high - queries[j, rows])
