@@ -29,7 +29,16 @@ def adapted(bare: Mixture, adjust: float = 1.0) -> Mixture:
     if bare.dimension - len(bare.discrete) == 1 or not bare.bounded:  # A line's layers reach past its bounds.
         return layered
     widest = max(part.factor for part in parts)
-    return replace(layered, folds=tuple(_for_layers(fold, widest) for fold in folded(bare, "auto").folds))
+    layered = replace(layered, folds=tuple(_for_layers(fold, widest) for fold in folded(bare, "auto").folds))
+    return replace(layered, components=tuple(_tamed(layered, part) for part in parts))
+
+
+def _tamed(mixture: Mixture, part: Component) -> Component:
+    """A layer that gains the less mass from its images the wider it is: its rows are too sparse to show a slope."""
+    if part.factor <= 1 or not (tilted := [j for j in mixture.leaky if mixture.fold_of(j)]):
+        return part
+    factors, weights = mixture.inside_shares(part, tilted) ** (part.factor**-2 - 1), part.sample.weights
+    return replace(part, sample=replace(part.sample, weights=factors if weights is None else factors * weights))
 
 
 def _layers(bare: Mixture, adjust: float = 1.0) -> tuple[Component, ...]:
