@@ -1,38 +1,42 @@
 """Every method, kernel and option, on shapes of data that nothing was tuned to.
 
-Each row is a fit and one call, in milliseconds, at growing n; beside it is the fastest peer's time over ours where a
-peer does the job, and how much more ten times the data costs. Scattered queries number min(n, 10⁴) unless stated.
+Each cell is a fit and one call, in milliseconds; in brackets is the fastest peer's time over ours, where a peer does
+the job. The last column is the cost of ten times the rows. Scattered queries number min(n, 10⁴) in up to three columns
+and min(n, 1,000) in more. Peers that sum every pair are timed on a part of the queries, and scaled.
 """
 
+import subprocess
 import sys
 import time
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 from KDEpy import FFTKDE
 from scipy.stats import gaussian_kde
+from sklearn.neighbors import KernelDensity
+from statsmodels.nonparametric.api import KDEMultivariate, KDEUnivariate
 
 import parzen
+from parzen._math import compiler
 
 SIZES = (100, 10**4, 10**6, 10**7)
-RNG = np.random.default_rng(7)
 SHAPES = {
-    "gamma": lambda n: RNG.gamma(5, size=n),
-    "heavy tails": lambda n: RNG.standard_t(1.5, n),
-    "tight clusters": lambda n: RNG.integers(0, 12, n) + 0.004 * RNG.normal(size=n),
-    "heavy ties": lambda n: RNG.poisson(9, n).astype(float),
-    "sorted": lambda n: np.sort(RNG.gamma(5, size=n)),
-    "float32": lambda n: RNG.gamma(5, size=n).astype(np.float32),
-    "strided": lambda n: RNG.gamma(5, size=(n, 3))[:, 1],
-    "pandas": lambda n: pd.Series(RNG.gamma(5, size=n)),
-    "polars": lambda n: pl.Series(RNG.gamma(5, size=n)),
+    "gamma": lambda rng, n: rng.gamma(5, size=n),
+    "heavy tails": lambda rng, n: rng.standard_t(1.5, n),
+    "tight clusters": lambda rng, n: rng.integers(0, 12, n) + 0.004 * rng.normal(size=n),
+    "heavy ties": lambda rng, n: rng.poisson(9, n).astype(float),
+    "sorted": lambda rng, n: np.sort(rng.gamma(5, size=n)),
+    "float32": lambda rng, n: rng.gamma(5, size=n).astype(np.float32),
+    "strided": lambda rng, n: rng.gamma(5, size=(n, 3))[:, 1],
+    "pandas": lambda rng, n: pd.Series(rng.gamma(5, size=n)),
+    "polars": lambda rng, n: pl.Series(rng.gamma(5, size=n)),
 }
-KDEPY_KERNELS = {"epanechnikov": "epa", "uniform": "box", "triangular": "tri"}
+KDEPY_KERNELS = {"gaussian": "gaussian", "epanechnikov": "epa", "uniform": "box", "triangular": "tri"}
+KDEPY_KERNELS |= {name: name for name in ("biweight", "triweight", "tricube", "cosine")}
 METHODS = {
-    "pdf": lambda f, x: f.pdf(x),
     "logpdf": lambda f, x: f.logpdf(x),
     "cdf": lambda f, x: f.cdf(x),
     "logsf": lambda f, x: f.logsf(x),
@@ -41,13 +45,9 @@ METHODS = {
     "mean, var": lambda f, x: (f.mean(), f.var()),
     "entropy": lambda f, x: f.entropy(),
     "loo_logpdf": lambda f, x: f.loo_logpdf(),
-    "summary": lambda f, x: f.summary(),
-    "derivative": lambda f, x: f.derivative(x),
-    "error": lambda f, x: f.error(x[:1000]),
-    "confidence_interval": lambda f, x: f.confidence_interval(x[:1000]),
-    "confidence_band": lambda f, x: f.confidence_band(np.linspace(2, 9, 200), rng=0),
-    "modes": lambda f, x: f.modes(),
-    "hdr": lambda f, x: f.hdr(0.9),
+    "pdf": lambda f, x: f.pdf(x),
+    "marginal, pdf": lambda f, x: f.marginal(0).pdf(x[:, 0]),
+    "conditional, mean": lambda f, x: f.conditional({0: 5.0}).mean(),
 }
 OPTIONS = {
     "defaults": {},
@@ -61,7 +61,7 @@ OPTIONS = {
 
 def seconds(call):
     times = []
-    while (sum(times) < 0.15 and len(times) < 50) or len(times) < (2 if sum(times) < 2 else 1):
+    while (sum(times) < 0.1 and len(times) < 100) or len(times) < (3 if sum(times) < 1 else 1):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -69,13 +69,14 @@ def seconds(call):
 
 
 def row(label, case, sizes=SIZES):
-    """``case(n)`` gives our call and the peers' calls, each with the factor that scales it to the whole job."""
+    """``case(n)`` gives our call, and for each peer a function that returns its time."""
     cells, times = [], []
     for n in sizes:
         ours, *peers = case(n)
         times.append(seconds(ours))
-        peer = min((seconds(call) * factor for call, factor in peers), default=None)
-        cells.append(f"{times[-1] * 1e3:.3g}" + (f" ({peer / times[-1]:,.1f}x)" if peer else ""))
+        ratio = min((peer() for peer in peers), default=0) / times[-1]
+        shown = f"{times[-1] * 1e3:.3g}" if times[-1] < 0.1 else f"{times[-1] * 1e3:,.0f}"
+        cells.append(shown + (f" ({ratio:,.{int(ratio < 20)}f}x)" if ratio else ""))
     growth = (times[-1] / times[-2]) ** (1 / np.log10(sizes[-1] / sizes[-2]))
     print(f"| {label} | {' | '.join(cells + [''] * (len(SIZES) - len(sizes)))} | {growth:.1f} |", flush=True)
 
@@ -84,82 +85,161 @@ def heading(title):
     print(f"\n| {title} | n = 100 | 10⁴ | 10⁶ | 10⁷ | per 10x |\n|---|---|---|---|---|---|")
 
 
-def bandwidth(n, columns=1):
-    return 2 * n ** (-1 / (columns + 4))
+@cache
+def column(shape, n):
+    return SHAPES[shape](np.random.default_rng(n), n)
 
 
-def grid_case(data, kernel, n, weighted=False):
-    x, h, weights = data[n], bandwidth(n), RNG.random(n) if weighted else None
-
-    def ours():
-        return parzen.kde(x, h, kernel=kernel, weights=weights).grid()
-
-    def theirs():
-        return FFTKDE(KDEPY_KERNELS.get(kernel, kernel), bw=h).fit(np.asarray(x), weights).evaluate(1024)
-
-    return [ours] + [(theirs, 1)] * (
-        kernel not in ("laplace", "logistic")
-    )  # KDEpy has no logistic, and fails on its Laplace.
+def problem(n, shape="gamma", columns=1):
+    """Data, a bandwidth and queries."""
+    x = column(shape, n) if columns == 1 else SHAPES[shape](np.random.default_rng(n), (n, columns))
+    return x, 2 * n ** (-1 / (columns + 4)), np.array(x[: 10**4 if columns <= 3 else 1000], float) + 0.01
 
 
-def scipy_peer(x, h, queries, method):
-    part = queries[: max(2, 2 * 10**6 // len(x))]
-    scale = h / x.std() if x.ndim == 1 else h / 2.2
-    return lambda: getattr(gaussian_kde(x.T, scale), method)(part.T), len(queries) / len(part)
+def timed(call):
+    return partial(seconds, call)
 
 
-def method_case(data, name, n):
-    x, h, queries = data[n], bandwidth(n), data[n][: 10**4] + 0.01
-    peers = [scipy_peer(x, h, queries, name)] if name in ("pdf", "logpdf") and n < 10**7 else []
-    if name == "pdf":
-        peers.append((lambda: np.interp(queries, *FFTKDE(bw=h).fit(x).evaluate(1024)), 1))
-    if name == "sample":
-        peers.append((lambda: gaussian_kde(x).resample(len(queries)), 1))
-    return [lambda: METHODS[name](parzen.kde(x, h), queries), *peers]
+def scaled(fit, evaluate, x, queries):
+    """A peer whose time is its fit's, and a share for each query."""
+
+    def peer():
+        fitted, part = fit(), queries[: max(2, 10**6 // np.size(x))]
+        return seconds(fit) + seconds(lambda: evaluate(fitted, part)) * len(queries) / len(part)
+
+    return peer
+
+
+def binned_peers(x, h, kernel, weights=None, finish=lambda axis, density: density):
+    """The FFT packages: fast, and not exact."""
+    peers = []
+    if kernel in KDEPY_KERNELS:  # It has no logistic kernel, and fails on its Laplace.
+        peers.append(lambda: finish(*FFTKDE(KDEPY_KERNELS[kernel], bw=h).fit(np.asarray(x), weights).evaluate(1024)))
+    if kernel == "gaussian" and weights is None and len(x) < 10**6:
+
+        def statsmodels():
+            fitted = KDEUnivariate(np.array(x, float)).fit(bw=h, gridsize=1024)
+            return finish(fitted.support, fitted.density)
+
+        peers.append(statsmodels)
+    return list(map(timed, peers))
+
+
+def exact_peers(method, x, h, queries, kernel="gaussian"):
+    """Those that have this method."""
+    x, peers = np.asarray(x), []
+    table, columns = x.reshape(len(x), -1), x.size // len(x)
+    scipy = partial(gaussian_kde, x.T, h / 2.2)
+    if kernel == "gaussian" and method in ("pdf", "logpdf"):
+        peers.append(scaled(scipy, lambda f, at: getattr(f, method)(at.T), x, queries))
+    if kernel == "epanechnikov" and len(x) < 10**7:  # Its kernel is round in several columns, and reaches fewer rows.
+        tree = KernelDensity(bandwidth=h * 5**0.5, kernel=kernel)
+        peers.append(
+            scaled(lambda: tree.fit(table), lambda f, at: f.score_samples(at.reshape(-1, columns)), x, queries)
+        )
+    if method == "cdf":
+        statsmodels = partial(KDEMultivariate, table, "c" * columns, [h] * columns, rng=0)
+        peers.append(scaled(statsmodels, lambda f, at: f.cdf(at), x, queries))
+    if method == "sample":
+        peers.append(timed(lambda: scipy().resample(len(queries))))
+    if method == "marginal, pdf":
+        peers.append(scaled(lambda: scipy().marginal(0), lambda f, at: f(at[:, 0]), x, queries))
+    return peers
+
+
+def grid_case(shape, kernel, n, weighted=False):
+    (x, h, _), weights = problem(n, shape), np.random.default_rng(0).random(n) if weighted else None
+    return [lambda: parzen.kde(x, h, kernel=kernel, weights=weights).grid(), *binned_peers(x, h, kernel, weights)]
+
+
+def pdf_case(shape, kernel, n):
+    x, h, queries = problem(n, shape)
+    peers = binned_peers(x, h, kernel, finish=partial(np.interp, queries))
+    peers += exact_peers("pdf", x, h, queries, kernel) if n == 100 else []
+    return [lambda: parzen.kde(x, h, kernel=kernel).pdf(queries), *peers]
+
+
+def method_case(method, columns, n, kernel="gaussian", shape="gamma"):
+    x, h, queries = problem(n, shape, columns)
+    queries = queries[:100] if method == "cdf" and columns > 3 else queries
+    return [
+        lambda: METHODS[method](parzen.kde(x, h, kernel=kernel), queries),
+        *exact_peers(method, x, h, queries, kernel),
+    ]
 
 
 def one_query_case(columns, n):
-    x = RNG.gamma(5, size=(n, columns))
-    ours, theirs = parzen.kde(x, bandwidth(n, columns)), gaussian_kde(x.T)
-    point = x[0] + 0.01
-    return [lambda: ours.pdf(point), (lambda: theirs(point), 1)]
+    x, h, queries = problem(n, columns=columns)
+    ours, theirs = parzen.kde(x, h), gaussian_kde(x.T)
+    return [lambda: ours.pdf(queries[0]), timed(lambda: theirs(queries[0]))]
 
 
-def columns_case(columns, n):
-    x, h = RNG.gamma(5, size=(n, columns)), bandwidth(n, columns)
-    queries = x[: 10**4 if columns <= 3 else 1000] + 0.01
-    return [lambda: parzen.kde(x, h).pdf(queries), scipy_peer(x, h, queries, "pdf")]
+def grid_of_columns_case(columns, kernel, n, shape="gamma"):
+    (x, h, _), size = problem(n, shape, columns), 256 if columns == 2 else 64
+    peer = timed(lambda: FFTKDE(KDEPY_KERNELS[kernel], bw=h).fit(x).evaluate(size))
+    return [lambda: parzen.kde(x, h, kernel=kernel).grid(size), peer]
 
 
-def main(parts=("shapes", "kernels", "methods", "options", "columns")):
-    warnings.simplefilter("ignore", parzen.ParzenWarning)
-    data = {n: SHAPES["gamma"](n) for n in SIZES}
-    parzen.kde(data[10**6], 0.1).pdf(data[10**6])  # Warm, as after any large problem.
-    if "shapes" in parts:
-        heading("Grid, against KDEpy")
-        for name, make in SHAPES.items():
-            row(name, lambda n, make=make: grid_case({n: make(n)}, "gaussian", n))
-        row("weights", partial(grid_case, data, "gaussian", weighted=True))
-    if "kernels" in parts:
-        heading("Grid by kernel, against KDEpy")
-        for name in (*KDEPY_KERNELS, "biweight", "triweight", "tricube", "cosine", "laplace", "logistic"):
-            row(name, partial(grid_case, data, name))
-    if "methods" in parts:
-        heading("Method, against SciPy and KDEpy")
-        for name in METHODS:
-            row(name, partial(method_case, data, name))
-    if "options" in parts:
-        heading("Automatic bandwidth and grid")
-        for name, options in OPTIONS.items():
-            row(name, lambda n, options=options: [lambda: parzen.kde(data[n], **options).grid()])
-    if "columns" in parts:
-        heading("Columns, against SciPy")
-        for columns in (2, 3, 5, 20):
-            label = f"pdf, {columns} columns" + ", at most 1,000 queries" * (columns > 3)
-            row(label, partial(columns_case, columns), SIZES[: 4 if columns <= 3 else 3])
-        for columns in (1, 2, 5, 20):
-            row(f"one query, {columns} columns, fitted", partial(one_query_case, columns), SIZES[:3])
+def shapes():
+    heading("Grid of 1024")
+    for shape in SHAPES:
+        row(shape, partial(grid_case, shape, "gaussian"))
+    row("weights", partial(grid_case, "gamma", "gaussian", weighted=True))
+    for kernel in (*list(KDEPY_KERNELS)[1:], "laplace", "logistic"):
+        row(kernel, partial(grid_case, "gamma", kernel))
+    row("epanechnikov, heavy tails", partial(grid_case, "heavy tails", "epanechnikov"))
+    heading("`pdf`")
+    for shape in list(SHAPES)[:5]:
+        row(shape, partial(pdf_case, shape, "gaussian"))
+    for kernel in ("epanechnikov", "uniform", "tricube", "laplace", "logistic"):
+        row(kernel, partial(pdf_case, "gamma", kernel))
 
+
+def methods():
+    heading("Other methods")
+    for method in list(METHODS)[:8]:
+        row(method, partial(method_case, method, 1))
+    row("one query, fitted", partial(one_query_case, 1))
+
+
+def options():
+    heading("Automatic bandwidth and grid")
+    for name, given in OPTIONS.items():
+        row(name, lambda n, given=given: [lambda: parzen.kde(column("gamma", n), **given).grid()])
+
+
+def columns():
+    for count in (2, 3, 5, 20):
+        heading(f"{count} columns")
+        sizes = SIZES[: 4 if count <= 3 else 3]
+        for method in ("pdf", "cdf", "sample", "mean, var", "marginal, pdf", "conditional, mean"):
+            label = method + ", at 100 points" * (method == "cdf" and count > 3)
+            row(label, partial(method_case, method, count), sizes)
+        row("pdf, heavy tails", partial(method_case, "pdf", count, shape="heavy tails"), sizes[:3])
+        row("pdf, epanechnikov", partial(method_case, "pdf", count, kernel="epanechnikov"), sizes[:3])
+        row("one query, fitted", partial(one_query_case, count), sizes[:3])
+        if count <= 3:
+            row("grid", partial(grid_of_columns_case, count, "gaussian"))
+            row("grid, epanechnikov", partial(grid_of_columns_case, count, "epanechnikov"))
+
+
+def fresh():
+    """A process that has met only small problems does without the compiled loops, until it has lost what they cost."""
+    compiler._PATIENCE = np.inf
+    heading("Before the loops are loaded")
+    for kernel in ("gaussian", "epanechnikov"):
+        row(f"grid, {kernel}", partial(grid_case, "gamma", kernel), SIZES[:2])
+    row("pdf", partial(pdf_case, "gamma", "gaussian"), SIZES[:2])
+
+
+PARTS = {part.__name__: part for part in (shapes, methods, options, columns, fresh)}
 
 if __name__ == "__main__":
-    main(*[sys.argv[1:]] * (len(sys.argv) > 1))
+    warnings.simplefilter("ignore")
+    if len(sys.argv) == 1:
+        for name in PARTS:
+            subprocess.run([sys.executable, "-m", "benchmarks.sweep", name], check=True)
+    for name in sys.argv[1:]:
+        if name != "fresh":
+            parzen.kde(column("gamma", 10**6), 0.1).grid()  # As after any large problem.
+        PARTS[name]()

@@ -113,15 +113,16 @@ def accumulate(
                 moments += more
             outside = np.concatenate([spilled for _, spilled in parts])
     else:
-        t, outside = (values - origin) * (1 / width), NO_ROWS
+        t, outside = values - origin, NO_ROWS
+        t *= 1 / width
         low, high = ((end.item(0) - origin) * (1 / width) for end in (sample.low, sample.high))
-        may_spill = margin > 0 or not 0 <= low <= high < count
-        cell = np.floor(t.clip(-1.0, count, out=t) if may_spill else t)
-        t -= cell
+        is_outside = None if margin == 0 and 0 <= low <= high < count else (t < 0) | (t >= count)
+        if is_outside is not None:
+            t[is_outside] = 0.0
+        slot = t.astype(np.intp)
+        t -= slot
         t -= 0.5
-        slot = cell.astype(np.intp)
-        if may_spill:
-            is_outside = (slot < 0) | (slot >= count)
+        if is_outside is not None:
             for cut in (-0.5, *cuts, 0.5) if margin else ():
                 is_outside |= np.abs(t - cut) < margin
             (outside,) = is_outside.nonzero()
@@ -138,7 +139,7 @@ def accumulate(
 
 
 def _sums_of_powers(slot: np.ndarray, slots: int, t: Floats, weights: Floats | None, terms: int) -> Floats:
-    if len(t) * terms <= 8192:  # Few calls matter more than few passes.
+    if len(t) * terms <= 4096:  # Few calls matter more than few passes.
         powers = np.empty((terms, len(t)))
         powers[0], powers[1:] = 1.0 if weights is None else weights, t
         places = slot * terms + np.arange(terms)[:, None]
@@ -148,7 +149,7 @@ def _sums_of_powers(slot: np.ndarray, slots: int, t: Floats, weights: Floats | N
     for power in range(terms):
         moments[:, power] = np.bincount(slot, term, slots)
         if power < terms - 1:
-            term = t if term is None else term * t
+            term = t if term is None else np.multiply(term, t, out=None if term is t or term is weights else term)
     return moments
 
 

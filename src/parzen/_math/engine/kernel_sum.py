@@ -12,7 +12,7 @@ from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
 from parzen._math.engine.axis import axis_sums
 from parzen._math.engine.condensed import Condensed
 from parzen._math.engine.grids import interpolated_grid, spread_grid
-from parzen._math.engine.plain import TINY, GaussianProducts, plain_grid, plain_sums
+from parzen._math.engine.plain import TINY, GaussianProducts, plain_grid, plain_line_sums, plain_sums
 from parzen._math.engine.table import Table
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
@@ -89,18 +89,17 @@ class KernelSum:
 
     def _grid(self, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
         sample, shape = self.sample, list(map(len, axes))
-        grid = None
-        if sample.dimension == 1 and self.tolerance >= _FINEST_APPROXIMATION:
+        is_approximate, grid = self.tolerance >= _FINEST_APPROXIMATION, None
+        if len(shape) > 1:
+            work = sum(shape) // len(shape) + math.prod(shape) // 256  # For each row, by a matrix product.
+            if len(shape) > 3 or self._is_small(work) or sample.rows * work < _FEW_BELLS:
+                return plain_grid(sample, self.scales, profiles, axes)
+            if len(shape) == 2 and is_approximate:
+                grid = interpolated_grid(sample, self.scales, profiles, self.tolerance, axes)
+            if grid is None:
+                grid = spread_grid(sample, self.scales, profiles, self.tolerance, axes)
+        elif is_approximate:
             grid = axis_sums(sample, self.scales.item(0), profiles[0], self.tolerance, axes[0], self._is_compiled)
-        if grid is not None:
-            return grid
-        work = sum(shape) // sample.dimension + math.prod(shape) // 256  # For each row, by a matrix product.
-        if sample.dimension > 3 or self._is_small(work) or (sample.dimension > 1 and sample.rows * work < 1 << 17):
-            return plain_grid(sample, self.scales, profiles, axes)
-        if sample.dimension == 2 and self.tolerance >= _FINEST_APPROXIMATION:
-            grid = interpolated_grid(sample, self.scales, profiles, self.tolerance, axes)
-        if grid is None and sample.dimension > 1:
-            grid = spread_grid(sample, self.scales, profiles, self.tolerance, axes)
         return self.values(profiles, grid_points(axes)).reshape(shape) if grid is None else grid
 
     @property
@@ -159,6 +158,8 @@ class KernelSum:
     ) -> tuple[Floats, Floats]:
         sample, count = self.sample, queries.shape[1]
         if not count or self._is_small(count):
+            if sample.dimension == 1 and skipped is None and sample.rows * count > 16 * _FEW_TERMS:
+                return plain_line_sums(sample, self.scales.item(0), profiles[0], queries[0])
             return plain_sums(sample, self.scales, profiles, queries, skipped)
         if sample.dimension == 1 and skipped is None:
             return self._line_sums(profiles[0], queries[0], negligible)

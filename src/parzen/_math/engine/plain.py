@@ -64,9 +64,29 @@ def plain_sums(
             shifts[far] = exponents.max(axis=1)
             totals[far] = add_up(factors, exponents - shifts[far, None])
 
-    note_numpy_work(sample.rows * queries.size)
+    note_numpy_work(sample.rows * sum(1 if p.is_gaussian else 8 for p in profiles) * len(totals))
     run_ranges(sum_range, len(totals), _TERMS // sample.rows, sample.workers)
     return totals, shifts + log_constant
+
+
+def plain_line_sums(sample: Sample, scale: float, profile: Profile, queries: Floats) -> tuple[Floats, Floats]:
+    """The same for one column, with each run of sorted queries taking only the rows that it reaches."""
+    order, ranks = sample.columns[0].argsort(), queries.argsort()
+    values, weights = sample.columns[0, order], None if sample.weights is None else sample.weights[order]
+    lightest = 1.0 if weights is None else weights.min()
+    # Terms this much farther than the nearest one are lost in its rounding.
+    reach = profile.reach(max(2.0**-54 * lightest / sample.total, 1e-300)) * scale * (1 + 2.0**-40)
+    totals, shifts = np.empty(len(queries)), np.empty(len(queries))
+    for chosen in np.array_split(ranks, -(-len(queries) // 32)):
+        first, last = queries[chosen[[0, -1]]]
+        below, above = values.searchsorted([first, last])
+        ends = min(first, values[max(below - 1, 0)]) - reach, max(last, values[min(above, len(values) - 1)]) + reach
+        near = slice(max(values.searchsorted(ends[0]) - 1, 0), values.searchsorted(ends[1], "right") + 1)
+        part = Sample(
+            values[None, near], sample.low, sample.high, None if weights is None else weights[near], workers=1
+        )
+        totals[chosen], shifts[chosen] = plain_sums(part, np.array([scale]), [profile], queries[None, chosen])
+    return totals, shifts
 
 
 class GaussianProducts:
