@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from parzen._loops.jit import inline, loop
-from parzen._loops.simd import LANES, Vector, exp2, lane_sum, load, scratch, splat, store
+from parzen._loops.simd import LANES, Vector, exp2, lane_sum, load, prefetch, scratch, splat, store
 from parzen._loops.terms import LINEAR, ROOT_QUADRATIC, Floats, pieces_between, profile_at
 
 _RUN = 256
@@ -31,6 +31,7 @@ def spread_on_axis(values: Floats, weights: Floats, table: Floats, reach: float,
     listed, terms = scratch(_BUFFER, np.uint32), scratch(_BUFFER, np.float64)
     for begin in range(0, len(values), _RUN):
         block, most = values[begin : begin + _RUN], np.int32(0)
+        prefetch(block, _RUN, _RUN)
         for i in range(len(block)):
             starts[i] = np.int32(min(max(np.ceil((block[i] - origin - reach) * inverse), 0.0), float(count)))
             stops[i] = np.int32(min(max(np.floor((block[i] - origin + reach) * inverse) + 1, 0.0), float(count)))

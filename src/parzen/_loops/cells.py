@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parzen._loops.jit import inline, loop
-from parzen._loops.simd import add_powers, scratch
+from parzen._loops.simd import add_powers, prefetch, scratch
 from parzen._loops.terms import Floats
 
 SPARE_ROWS = 4
@@ -52,6 +52,9 @@ def add_moments(
     for start in range(0, quarter, _RUN):
         for run in range(SPARE_ROWS):
             block = values[start + run * quarter : start + run * quarter + _RUN]
+            prefetch(block, 2 * _RUN, _RUN)
+            if len(weights):
+                prefetch(weights, start + run * quarter + 2 * _RUN, _RUN)
             for i in range(len(block)):
                 position = (block[i] - origin) * inverse_width
                 cell = np.floor(position)

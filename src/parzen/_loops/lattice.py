@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from parzen._loops.jit import inline, loop
-from parzen._loops.simd import LANES, Vector, exp2, lane_sum, load, scratch, splat, store
+from parzen._loops.simd import LANES, Vector, exp2, lane_sum, load, prefetch, scratch, splat, store
 from parzen._loops.terms import COEFFICIENTS, LINEAR, ROOT_QUADRATIC, Floats, Integers, pieces_between, profile_at
 
 MAX_WINDOW = 2048
@@ -109,6 +109,8 @@ def interpolate_onto(xs: Floats, ys: Floats, weights: Floats, frame: Floats, lag
     shares = scratch(LANES, np.float64)
     for begin in range(0, len(xs), _RUN):
         across, along = xs[begin : begin + _RUN], ys[begin : begin + _RUN]
+        prefetch(across, _RUN, _RUN)
+        prefetch(along, _RUN, _RUN)
         for i in range(len(across)):
             x, y = (across[i] - frame[0, 0]) * frame[0, 1], (along[i] - frame[1, 0]) * frame[1, 1]
             row, column = np.floor(x), np.floor(y)

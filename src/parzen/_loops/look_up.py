@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from parzen._loops.jit import loop
-from parzen._loops.simd import dot_powers, scratch
+from parzen._loops.simd import dot_powers, prefetch, scratch
 from parzen._loops.terms import Floats, Integers
 
 _RUN = 256
@@ -26,6 +26,7 @@ def look_up(
     offsets, cells = scratch(_RUN, np.float64), scratch(_RUN, np.int32)
     for start in range(0, len(queries), _RUN):
         block, results = queries[start : start + _RUN], out[start : start + _RUN]
+        prefetch(block, _RUN, _RUN)
         for i in range(len(block)):
             position = (block[i] - origin) * inverse_width
             cell = np.floor(position)
