@@ -115,7 +115,7 @@ def binned_peers(x, h, kernel, weights=None, finish=lambda axis, density: densit
     peers = []
     if kernel in KDEPY_KERNELS:  # It has no logistic kernel, and fails on its Laplace.
         peers.append(lambda: finish(*FFTKDE(KDEPY_KERNELS[kernel], bw=h).fit(np.asarray(x), weights).evaluate(1024)))
-    if kernel == "gaussian" and weights is None and len(x) < 10**6:
+    if kernel == "gaussian" and weights is None:
 
         def statsmodels():
             fitted = KDEUnivariate(np.array(x, float)).fit(bw=h, gridsize=1024)

@@ -150,7 +150,7 @@ def test_the_sliding_window_answers_most_queries(name):
 
 
 @pytest.mark.parametrize("shape", ["normal", "heavy", "tied"])
-@pytest.mark.parametrize("name", ["epanechnikov", "biweight"])
+@pytest.mark.parametrize("name", ["epanechnikov", "biweight", "laplace"])
 def test_the_lattice_for_corners(name, shape):
     sample, points = problem(shape, 1, LARGE, 140_000, weighted=len(name + shape) % 2)
     direct, scales, profiles = check_density(name, sample, points, 0.0)

@@ -26,8 +26,12 @@ def axis_sums(
     """The sums by the cheapest route; None if none fits. Costs are in nanoseconds."""
     first, last, rows = axis.item(0), axis.item(-1), sample.rows
     spacing, reach = (last - first) / (len(axis) - 1), profile.reach(tolerance / 100) * scale
-    if not profile.knots and rows <= (1 << 14 if compiled else 1 << 11) and sample.high[0] - sample.low[0] < 64 * scale:
-        sums = Table(Condensed(sample, scale, tolerance, compiled), profile).values(axis, 0.0)
+    if (
+        not profile.knots
+        and rows <= (1 << 14 if compiled else 1 << 11)
+        and sample.high.item(0) - sample.low.item(0) < 256 * scale
+    ):
+        sums = Table(Condensed(sample, scale, tolerance, compiled, of_peak=True), profile).values(axis, 0.0)
         sums[np.isnan(sums)] = 0.0
         return sums
     blur = 4 * _EPSILON * (max(abs(first), abs(last)) + last - first + 2 * reach)

@@ -8,7 +8,7 @@ whether it can be trusted. What cannot comes back as NaN, for a slower route.
 from __future__ import annotations
 
 import math
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,12 +38,11 @@ class Condensed:
     cells, parts : the moments, with each cell in this many parts, which are accurate this many times as far
     """
 
-    def __init__(self, sample: Sample, scale: float, tolerance: float, compiled: bool) -> None:
+    def __init__(self, sample: Sample, scale: float, tolerance: float, compiled: bool, of_peak: bool = False) -> None:
+        """``of_peak`` makes the tolerance relative to the largest sum, which wider cells meet."""
         self.sample, self.scale, self.tolerance, self.compiled = sample, scale, tolerance, compiled
-        # Interpolating exp(-d·t) on a cell of width w is off by 2 (d·w/4)¹⁶ exp(d·w/2) / 16! of its least value.
-        span = min(4 * (tolerance * math.factorial(NODES) / 720) ** (1 / NODES), 7.6)
-        self.width = 1 / math.ceil(_DEPTH / span)
-        self.depth, length = span / self.width, self.width * scale
+        self.width, self.depth = _design(tolerance, of_peak)
+        length = self.width * scale
         most = int(min(_MAX_CELLS, tolerance * 2**46))  # Positions among more would round.
         low, high = bulk(sample, length, most, _EMPTY_CELL, _LIVE_CELL)
         count = int((high - low) * (1 / length)) + 1
@@ -87,6 +86,17 @@ class Condensed:
         if origin:  # Measuring from it rounds positions.
             is_trusted &= np.abs(offsets) * np.sqrt(2 + np.abs(shifts)) < self.scale * self.tolerance * 2.0**48
         return np.where(is_trusted, totals, np.nan), shifts
+
+
+@lru_cache(maxsize=64)
+def _design(tolerance: float, of_peak: bool) -> tuple[float, float]:
+    """The width and the depth."""
+    if of_peak:  # A Gaussian is off by 2e-7 (w/4)¹⁶ of its peak, and its derivatives by up to a hundred times that.
+        return 4 * (tolerance / 1e-3) ** (1 / NODES), 2.5
+    # Interpolating exp(-d·t) on a cell of width w is off by 2 (d·w/4)¹⁶ exp(d·w/2) / 16! of its least value.
+    span = min(4 * (tolerance * math.factorial(NODES) / 720) ** (1 / NODES), 7.6)
+    width = 1 / math.ceil(_DEPTH / span)
+    return width, span / width
 
 
 @cache

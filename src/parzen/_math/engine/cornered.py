@@ -37,7 +37,7 @@ def cornered_values(sample: Sample, scale: float, profile: Profile, tolerance: f
     """The sums that can be certified. None if the lattice would cost more than it saves."""
     reach = profile.reach(_FLOOR / 2)
     most = min(_MAX_CELLS, 4 * len(queries))
-    if most < 1 << 14 or reach > 64:
+    if reach > 64:
         return None
     taps, errors = _taps(profile, 32)
     per_scale = math.ceil(32 * math.sqrt(2 * errors.sum() / np.abs(taps).sum() / tolerance))

@@ -219,7 +219,7 @@ class KernelSum:
         return None
 
     def _cornered_values(self, profile: Profile, queries: Floats) -> Floats | None:
-        if self._is_small(len(queries)) or (profile.is_spline and len(queries) < 1 << 17):
+        if len(queries) < (1 << 17 if profile.is_spline else 1 << 16) or self._is_small(len(queries)):
             return None
         from parzen._math.engine.cornered import cornered_values
 
