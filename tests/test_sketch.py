@@ -195,6 +195,18 @@ def test_a_small_sketch_is_exact_and_owns_its_rows():
     assert (f.bandwidth, f.pdf(0.3)) == (exact.bandwidth, exact.pdf(0.3))
 
 
+@pytest.mark.parametrize("counted", [False, True])
+def test_few_distinct_values_stay_exact_as_new_ones_arrive(counted, rng):
+    batches = [np.round(rng.standard_normal(N) * spread) for spread in (2, 2, 3, 4000, 2)]
+    counts, sketch = rng.integers(1, 4, N) if counted else None, parzen.Sketch()
+    for batch in batches:
+        sketch.update(batch, counts=counts)
+    values, slots = np.unique(np.concatenate(batches), return_inverse=True)
+    points = sketch.kde(1.0)._sample
+    np.testing.assert_array_equal(points.columns[0], values)
+    np.testing.assert_array_equal(points.weights, np.bincount(slots, np.tile(counts, 5) if counted else None))
+
+
 def test_a_reused_buffer_is_safe():
     sketch, buffer = parzen.Sketch(cells=4096), np.empty(N // 4)
     for part in np.split(z / Z[:N, 1], 4):

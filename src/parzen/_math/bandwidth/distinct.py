@@ -8,12 +8,11 @@ from functools import lru_cache
 import numpy as np
 
 from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, material_atom
-from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS
+from parzen._math.compiler import SMALL_ROWS
 from parzen._math.sample import Floats, Sample
-from parzen._math.threads import run_ranges
+from parzen._math.tally import MOST_TALLIED, Tally
 
 _MOST_ATOMS = 8
-_MOST_TALLIED = 1 << 17
 
 
 def distinct(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
@@ -79,21 +78,12 @@ class Probe:
         """As the function does, by a hash table if the distinct values are few."""
         sample = self.sample
         values, weights = sample.columns[0], sample.weights
-        if sample.rows <= SMALL_ROWS or self._distinct > min(_MOST_TALLIED, sample.rows / 16):
+        if sample.rows <= SMALL_ROWS or self._distinct > min(MOST_TALLIED, sample.rows / 16):
             return distinct(values, weights)
-        from parzen._loops.tally import tally
-
-        def tally_range(start: int, stop: int) -> tuple[Floats, Floats]:
-            keys, totals = np.zeros((2, 8 << math.ceil(math.log2(self._distinct + 256))))
-            shares = NO_WEIGHTS if weights is None else weights[start:stop]
-            if tally(values[start:stop].view(np.uint64), shares, keys.view(np.uint64), totals):
-                used = (totals > 0).nonzero()[0]
-                return keys[used], totals[used]
-            found, sums = distinct(values[start:stop], None if weights is None else shares)
-            return found, np.ones(len(found)) if sums is None else sums
-
-        parts = run_ranges(tally_range, sample.rows, min(-(-sample.rows // 2), 1 << 24), sample.workers)
-        return distinct(*map(np.concatenate, zip(*parts, strict=True)))
+        tally = Tally(int(self._distinct), 2, sample.workers)
+        if len(tally.add(values, weights)):
+            return distinct(values, weights)
+        return distinct(*tally.entries())
 
 
 @lru_cache(1)

@@ -15,6 +15,7 @@ import numpy as np
 from parzen._math.compiler import NO_WEIGHTS
 from parzen._math.sample import Floats
 from parzen._math.sketch.table import COARSEST_LEVEL, FINEST_LEVEL, CellTable, corners_of
+from parzen._math.tally import MOST_TALLIED, Tally
 from parzen._math.threads import available_cores, run_tasks
 
 _SORTED_ROWS = 1 << 19  # The most rows that are sorted at a time, and about the most that wait for it.
@@ -27,7 +28,7 @@ _PROBES = np.arange(64) * 0.6180339887498949 % 1.0
 
 
 class Margin:
-    """Crowded cells are filled in a dense window by the engine's loop. Other rows are sorted into their cells."""
+    """Crowded cells are filled in a dense window, and few distinct values are tallied. Other rows are sorted."""
 
     def __init__(
         self, tables: Sequence[CellTable], cells: int, crowded: int, is_relative: bool, workers: int | None
@@ -35,13 +36,14 @@ class Margin:
         self.cells, self.crowded, self.is_relative, self.workers = cells, crowded, is_relative, workers
         self._table = merged(tables, cells, crowded)
         self._window: _Window | None = None
+        self._tally: Tally | None = None
         self._waiting: list[tuple[Floats, Floats | None]] = []
         self._waiting_rows = self._rows = self._settled_rows = 0
 
     def add(self, values: Floats, weights: Floats | None) -> None:
         start = 0
         while start < len(values):
-            window = self._window_for(values[start : start + _WINDOW_ROWS])
+            window = self._tally_for() or self._window_for(values[start : start + _WINDOW_ROWS])
             chosen = slice(start, start + (_SORTED_ROWS if window is None else _WINDOW_ROWS))
             part, shares = values[chosen], None if weights is None else weights[chosen]
             left = np.arange(len(part)) if window is None else window.add(part, shares)
@@ -55,14 +57,28 @@ class Margin:
     def table(self) -> CellTable:
         """The cells of every row so far, in order."""
         parts = [] if self._window is None else [self._window.table()]
+        if self._tally is not None:
+            parts.append(_sorted_table(*self._tally.entries(), False, 0.0, self.cells))
         if self._waiting:
             values = np.concatenate([values for values, _ in self._waiting])
             weights = None if self._waiting[0][1] is None else np.concatenate([shares for _, shares in self._waiting])
             parts.append(_sorted_table(values, weights, self.is_relative, float(self._table.widths[0]), self.cells))
         if parts:
             self._table = merged([self._table, *parts], self.cells, self.crowded)
-        self._window, self._waiting, self._waiting_rows, self._settled_rows = None, [], 0, self._rows
+        self._window = self._tally = None
+        self._waiting, self._waiting_rows, self._settled_rows = [], 0, self._rows
         return self._table
+
+    @property
+    def _lanes(self) -> int:
+        return min(self.workers or _MOST_LANES, available_cores(), _MOST_LANES)
+
+    def _tally_for(self) -> Tally | None:
+        """A tally, while each distinct value has its own cell and those are few beside the rows."""
+        count, is_exact = self._table.count, not self._table.widths[0] and not self.is_relative
+        if self._tally is None and is_exact and 0 < count <= min(MOST_TALLIED, self._rows / 4):
+            self._tally = Tally(count, self._lanes, self.workers)
+        return self._tally
 
     def _window_for(self, values: Floats) -> _Window | None:
         """A window that holds about as many of these values as any can; None if that is few."""
@@ -81,10 +97,8 @@ class Margin:
         crowd = probes[first : first + crowds[first]]
         centre = float(np.clip(np.median(crowd), crowd[-1] - 0.45 * span, crowd[0] + 0.45 * span))
         if abs(centre) < 2.0**51 * width < 1e300:
-            lanes = min(self.workers or _MOST_LANES, available_cores(), _MOST_LANES)
-            self._window = _Window(
-                (math.floor(centre / width) - count // 2) * width, width, count, lanes, self.is_relative
-            )
+            origin = (math.floor(centre / width) - count // 2) * width
+            self._window = _Window(origin, width, count, self._lanes, self.is_relative)
         return self._window
 
 
@@ -117,10 +131,11 @@ class _Window:
         return np.concatenate(run_tasks(fill, lanes, lanes))
 
     def table(self) -> CellTable:
-        occupied = np.flatnonzero(self.moments[:, 0, : self.count, 0].any(axis=0))
-        moments = self.moments.take(occupied, axis=2).sum(axis=0)
-        corners = self.origin + occupied[None] * self.width
-        return CellTable(np.array([self.width]), corners, np.vstack([moments[0].T, moments[-1, :, 0]]))
+        moments = self.moments.sum(axis=0) if len(self.moments) > 1 else self.moments[0]
+        occupied = (moments[0, : self.count, 0] > 0).nonzero()[0]
+        sums = np.empty((5, len(occupied)))
+        sums[:4], sums[4] = moments[0].take(occupied, axis=0).T, moments[-1, occupied, 0]
+        return CellTable(np.array([self.width]), self.origin + occupied[None] * self.width, sums)
 
 
 def merged(tables: Sequence[CellTable], cells: int, crowded: int, width: float = 0.0) -> CellTable:
