@@ -75,7 +75,7 @@ def test_gaussian_pilot(rng):
     np.testing.assert_allclose(table(limits)[:2], mean_and_error(terms), rtol=1e-6)
 
 
-@pytest.mark.parametrize(("rows", "points"), [(400, 32), (LARGE, 5), (LARGE, 100), (LARGE, 2048)])
+@pytest.mark.parametrize(("rows", "points"), [(400, 32), (LARGE, 5), (LARGE, 100), (LARGE, 200)])
 def test_two_columns_match_direct_sums(rng, rows, points):
     data, x = np.c_[rng.exponential(size=rows), rng.normal(size=rows)], rng.uniform(0, 1.5, (points, 2))
     limits = parzen.kde(data, [0.2, 0.3], bounds={0: (0, None)}).confidence_interval(x)

@@ -13,27 +13,23 @@ from functools import cache
 
 import numpy as np
 
-from parzen._math.compiler import SMALL_ROWS
+from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS
 from parzen._math.inference.smoothers import Smoother
-from parzen._math.kernels.profiles import Piece, Profile
 from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges
 
 _HALF = 3
 _NODES_PER_BANDWIDTH = 4
 _MAX_NODES = 1 << 22
-_FEWEST_POINTS = 2048
+_FEWEST_POINTS = 128
 _BLOCK = 1 << 16
 
 
 @cache
-def _cardinal() -> Profile:
-    """The weight that interpolation gives to a node at each distance."""
-    pieces = [Piece(-math.inf)]
-    for start in range(-_HALF, _HALF):
-        others = np.array([node for node in range(1 - _HALF, _HALF + 1) if node != -start])
-        series = np.polynomial.polynomial.polyfromroots(others) / np.prod(-start - others)
-        pieces.append(Piece(float(start), tuple(series.tolist()), float(start)))
-    return Profile((*pieces, Piece(float(_HALF))), tuple(map(float, range(-_HALF, _HALF + 1))))
+def _lagrange_series(lanes: int) -> Floats:
+    """The weights that interpolation gives to six nodes at t past the third, as a row for each power of t."""
+    powers = np.vander(np.arange(1.0 - _HALF, _HALF + 1), increasing=True)
+    return np.pad(np.linalg.inv(powers), ((0, 0), (0, lanes - 2 * _HALF)))
 
 
 @dataclass(frozen=True)
@@ -58,21 +54,14 @@ class Plane:
                 low, high = np.clip([x.min() - s.reach, x.max() + s.reach], low, high)
             if max(abs(low), abs(high)) > 1e10 * step:
                 return None
-            plans.append((step, math.floor(low / step) - _HALF, math.ceil(high / step) + _HALF + 1))
+            plans.append((step, math.floor(low / step) - _HALF, math.ceil(high / step) + _HALF + 2))
         if math.prod(stop - start for _, start, stop in plans) > _MAX_NODES:
             return None
         return cls(smoothers, [step * np.arange(start, stop) for step, start, stop in plans], points)
 
     def sums(self, wanted: Sequence[tuple[Sample, int]]) -> dict[tuple[Sample, int], Floats]:
         """``Σ w M^power`` at the points, for each sample and power."""
-        from parzen._math.engine.lattice import Axis, spread
-
-        steps = [float(nodes[1] - nodes[0]) for nodes in self.axes]
-        plan = [
-            Axis(nodes, _cardinal(), step, _HALF * step, 2 * _HALF + 1)
-            for nodes, step in zip(self.axes, steps, strict=True)
-        ]
-        lattices = {sample: spread(sample, plan) for sample in {sample for sample, _ in wanted}}
+        lattices = {sample: self._spread(sample) for sample in {sample for sample, _ in wanted}}
         sums = {key: np.empty(self.points.shape[1]) for key in wanted}
         order = np.argsort(self.points[0])
         for rows in np.array_split(order, -(-len(order) * max(map(len, self.axes)) // _BLOCK)):
@@ -81,6 +70,24 @@ class Plane:
                 partial = first**power @ lattices[sample][across, along]
                 sums[sample, power][rows] = np.einsum("mk,mk->m", partial[i], (second**power)[j])
         return sums
+
+    def _spread(self, sample: Sample) -> Floats:
+        from parzen._loops.binning import share_among_nodes
+        from parzen._loops.simd import LANES
+
+        firsts, (height, width) = np.array([nodes[0] for nodes in self.axes]), map(len, self.axes)
+        inverse = np.array([(len(nodes) - 1) / (nodes[-1] - nodes[0]) for nodes in self.axes])
+
+        def spread_range(start: int, stop: int) -> Floats:
+            lattice, (x, y) = np.zeros((height, width + LANES)), sample.columns[:, start:stop]
+            weights = NO_WEIGHTS if sample.weights is None else sample.weights[start:stop]
+            share_among_nodes(x, y, weights, firsts, inverse, _lagrange_series(LANES), lattice)
+            return lattice[:, :width]
+
+        first, *others = run_ranges(
+            spread_range, sample.rows, max(-(-sample.rows // 2), height * width), sample.workers
+        )
+        return sum(others, first)
 
     def _weights(self, column: int, x: Floats) -> tuple[Floats, np.ndarray, slice]:
         """M for each distinct x, the row of each x, and the nodes that they reach."""

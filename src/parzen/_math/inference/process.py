@@ -15,6 +15,7 @@ from parzen._math import binning
 from parzen._math.compiler import SMALL_ROWS
 from parzen._math.inference.evidence import Evidence
 from parzen._math.inference.limits import normal_critical
+from parzen._math.inference.smoothers import Smoother
 from parzen._math.sample import Floats
 
 _CELL = 0.5  # Widths of the data's cells and least spacing of the points, in bandwidths.
@@ -22,7 +23,6 @@ _SPACING = 0.2, 1 / 3
 _APART = 2.5
 _MAX_PRODUCTS = 1 << 26  # For one draw.
 _MAX_MATRIX = 1 << 24
-_MAX_FACTORED = 1024
 _MAX_SOURCES = 1 << 19
 _BATCH = 1 << 20
 _RUN = 48
@@ -80,23 +80,25 @@ def _spacings(evidence: Evidence) -> list[float]:
     return [s.deviation * _SPACING[len(evidence.smoothers) > 1] for s in evidence.smoothers]
 
 
-def matrix_noise(loadings: Floats) -> Noise:
-    """Noise from its (points, sources) loadings on independent normal variables."""
+def matrix_noise(loadings: Floats, most_factored: int = 384) -> Noise:
+    """Noise from its (points, sources) loadings on independent normal variables, which it may overwrite."""
     points, sources = loadings.shape
-    if points <= min(sources // 2, _MAX_FACTORED):  # One source for each point gives the same covariance.
-        covariance = loadings @ loadings.T
+    if points <= min(sources // 2, most_factored):  # One source for each point gives the same covariance.
+        covariance = banded(loadings)(loadings.T)
         norms = np.maximum(np.sqrt(covariance.diagonal()), 1e-150)
         unit = _single(np.linalg.cholesky(covariance / np.outer(norms, norms) + 1e-9 * np.eye(points)))
     else:
         norms = np.sqrt(np.einsum("ij,ij->i", loadings, loadings))
-        unit = _single(loadings / np.maximum(norms, 1e-300)[:, None])
+        unit = _single(np.divide(loadings, np.maximum(norms, 1e-300)[:, None], out=loadings))
     times = banded(unit)
     return lambda draws, rng: times(rng.standard_normal((unit.shape[1], draws), np.float32))
 
 
 def _single(values: Floats) -> np.ndarray:
     """Single precision, without the tiny values whose products are slow."""
-    return np.where(np.abs(values) > 1e-9, values, 0).astype(np.float32)
+    single = values.astype(np.float32)
+    single[np.abs(single) <= 1e-9] = 0
+    return single
 
 
 def sampling_noise(evidence: Evidence, points: Floats) -> Noise | None:
@@ -127,17 +129,21 @@ def sampling_noise(evidence: Evidence, points: Floats) -> Noise | None:
     row_axes = [binning.axis_cells(*axis) for axis in zip(rows, widths, origin, strict=True)]
     sizes, counts = [size for _, size in row_axes], [count for _, count in point_axes]
     by_axis = sum(math.prod(counts[: j + 1]) * math.prod(sizes[j:]) for j in range(len(sizes)))
-    is_dense = sources * len(chosen) <= min(4 * by_axis, _MAX_MATRIX)
-    if not is_dense and (by_axis > _MAX_PRODUCTS or max(map(operator.mul, sizes, counts)) > _MAX_MATRIX):
+    fits_lattice = by_axis <= _MAX_PRODUCTS and max(map(operator.mul, sizes, counts)) <= _MAX_MATRIX
+    is_dense = sources * len(chosen) <= min(max(by_axis // 4, _BATCH) if fits_lattice else math.inf, _MAX_MATRIX)
+    if not (is_dense or fits_lattice):
         return None
 
     # The kernel is a product, so it is needed only between the cells of each axis.
     matrices = (
-        s.matrix(x[binning.members(*point_axis)], binning.centroids(v[None], totals, *row_axis)[0][0])
+        _near_matrix(s, x[binning.members(*point_axis)], binning.centroids(v[None], totals, *row_axis)[0][0])
         for s, x, v, point_axis, row_axis in zip(smoothers, points, rows, point_axes, row_axes, strict=True)
     )
     roots, places = np.sqrt(totals / totals.max()), [index for index, _ in row_axes]
     targets = [index[chosen] for index, _ in point_axes]
+    if len(smoothers) == 1:  # Its matrix is a narrow band, whose square costs little.
+        loadings = next(matrices)
+        return matrix_noise(np.multiply(loadings, np.sqrt(np.bincount(places[0], roots**2)), out=loadings), 2048)
     if not is_dense:
         return _lattice_noise(list(map(_single, matrices)), roots, places, targets)
     least = min(1e-140 ** (1 / len(sizes)), 1e-9)  # Products of smaller values would be slow.
@@ -149,6 +155,16 @@ def sampling_noise(evidence: Evidence, points: Floats) -> Noise | None:
         for factor, place in zip(factors, places, strict=True):
             loadings[part] *= factor[place[part]]
     return matrix_noise(loadings.T)
+
+
+def _near_matrix(smoother: Smoother, x: Floats, values: Floats) -> Floats:
+    """M between two sorted axes, left at zero beyond its reach."""
+    matrix, reach = np.zeros((len(x), len(values))), math.inf if smoother.domain.periodic else smoother.reach
+    for start in range(0, len(x), step := _RUN if matrix.size > _BATCH // 16 else len(x)):
+        run = x[start : start + step]
+        near = slice(values.searchsorted(run[0] - reach), values.searchsorted(run[-1] + reach, "right"))
+        matrix[start : start + step, near] = smoother.matrix(run, values[near])
+    return matrix
 
 
 def _lattice_noise(
