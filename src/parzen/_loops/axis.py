@@ -6,7 +6,7 @@ import numpy as np
 
 from parzen._loops.jit import inline, loop
 from parzen._loops.simd import LANES, Vector, exp2, lane_sum, load, prefetch, scratch, splat, store
-from parzen._loops.terms import LINEAR, ROOT_QUADRATIC, Floats, pieces_between, profile_at
+from parzen._loops.terms import IS_CAP, LINEAR, ROOT_QUADRATIC, Floats, cap_at, pieces_between, profile_at
 
 _RUN = 256
 _BUFFER = _RUN + LANES
@@ -14,6 +14,8 @@ _BUFFER = _RUN + LANES
 
 @inline
 def _terms(table: Floats, low: float, high: float, distance: Vector) -> Vector:
+    if table[0, IS_CAP]:
+        return cap_at(table, 1, distance)
     first, last = pieces_between(table, 0, len(table), low, high)
     term, exponent = profile_at(table, first, last, distance)
     return term * exp2(exponent) if table[0, LINEAR] + table[0, ROOT_QUADRATIC] > 0 else term

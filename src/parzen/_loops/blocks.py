@@ -28,16 +28,12 @@ from parzen._loops.simd import (
     where_less,
 )
 from parzen._loops.terms import (
-    ANCHOR,
-    COEFFICIENTS,
-    DEGREE,
     EMPTY_SHIFT,
     IS_CAP,
-    START,
-    STRETCH,
     Floats,
     Integers,
     add_terms,
+    cap_at,
     log_bound,
     pieces_between,
     profile_at,
@@ -153,24 +149,6 @@ def _add_gaussian_block(
 
 
 @inline
-def _times_cap(factors: Any, blocks: Floats, at: int, size: int, x: float, row: Floats) -> float:
-    """Multiply by an even profile whose left half is the polynomial in ``row``. Return the largest product's size."""
-    degree, top = int(row[DEGREE]), splat(0.0)
-    for i in range(0, size, 2 * LANES):
-        near, far = 0.0 - absolute(x - load(blocks, at + i)), 0.0 - absolute(x - load(blocks, at + i + LANES))
-        s, t = (near - row[ANCHOR]) * row[STRETCH], (far - row[ANCHOR]) * row[STRETCH]
-        a = b = splat(row[COEFFICIENTS + degree])
-        for column in range(COEFFICIENTS + degree - 1, COEFFICIENTS - 1, -1):
-            a, b = a * s + row[column], b * t + row[column]
-        a = where_less(near, row[START], 0.0, a * load(factors, i))
-        b = where_less(far, row[START], 0.0, b * load(factors, i + LANES))
-        store(factors, i, a)
-        store(factors, i + LANES, b)
-        top = maximum(top, maximum(absolute(a), absolute(b)))
-    return lane_max(top)
-
-
-@inline
 def _add_profile_block(
     blocks: Floats,
     weights: Floats,
@@ -195,7 +173,12 @@ def _add_profile_block(
         x, at, begin = queries[query, j], (block * dimension + j) * size, offsets[j]
         low, high = x - boxes[2 * block, 1, j], x - boxes[2 * block, 0, j]
         if table[begin, IS_CAP]:
-            if _times_cap(factors, blocks, at, size, x, table[begin + 1]) == 0:
+            top = splat(0.0)
+            for i in range(0, size, LANES):
+                factor = load(factors, i) * cap_at(table, begin + 1, x - load(blocks, at + i))
+                store(factors, i, factor)
+                top = maximum(top, absolute(factor))
+            if lane_max(top) == 0:
                 return total, magnitude, shift
         else:
             first, last = pieces_between(table, begin, offsets[j + 1], low, high)

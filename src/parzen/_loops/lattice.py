@@ -1,6 +1,6 @@
-"""Spreading points onto a lattice of up to three axes, and reading them back, through a product of profiles.
+"""Spreading points onto a lattice of two or three axes, and reading them back, through a product of profiles.
 
-A lattice always has three axes; those that the data lack come first and have one node. Its last axis, and each row
+A lattice always has three axes; one that the data lack comes first and has one node. Its last axis, and each row
 of ``nodes``, has ``LANES`` spare entries. ``axes`` has a row (reach, 1/spacing, nodes, window) for each column.
 """
 
@@ -12,7 +12,17 @@ import numpy as np
 
 from parzen._loops.jit import inline, loop
 from parzen._loops.simd import LANES, Vector, exp2, lane_sum, load, prefetch, scratch, splat, store
-from parzen._loops.terms import COEFFICIENTS, LINEAR, ROOT_QUADRATIC, Floats, Integers, pieces_between, profile_at
+from parzen._loops.terms import (
+    COEFFICIENTS,
+    IS_CAP,
+    LINEAR,
+    ROOT_QUADRATIC,
+    Floats,
+    Integers,
+    cap_at,
+    pieces_between,
+    profile_at,
+)
 
 MAX_WINDOW = 2048
 _STRIDE = MAX_WINDOW + LANES
@@ -22,23 +32,19 @@ _RUN = 256
 
 @inline
 def _fill_window(
-    points: Floats, point: int, axis: int, axes: Floats, nodes: Floats, table: Floats, offsets: Integers, values: Any
+    y: float, column: int, axes: Floats, nodes: Floats, table: Floats, offsets: Integers, values: Any, at: int
 ) -> tuple[int, int]:
-    """Put the profile at the nodes near a point in ``values``. Return the first node and how many there are."""
-    column = axis - 3 + len(points)
-    if column < 0:
-        values[axis * _STRIDE] = 1.0
-        return 0, 1
-    y, count = points[column, point], axes[column, 2]
+    """Put the profile at the nodes near y in ``values[at:]``. Return the first node and how many there are."""
+    count, begin, end = axes[column, 2], offsets[column], offsets[column + 1]
     position = np.ceil((y - nodes[column, 0] - axes[column, 0]) * axes[column, 1])
     start = int(min(max(position, 0.0), count))
     stop = min(position + axes[column, 3], np.floor((y - nodes[column, 0] + axes[column, 0]) * axes[column, 1]) + 1)
     length = int(min(max(stop, 0.0), count)) - start
-    begin, end = offsets[column], offsets[column + 1]
-    is_bell = end - begin == 1 and table[begin, LINEAR] == 0
     for i in range(0, length, LANES):
         distance = load(nodes, column * nodes.shape[1] + start + i) - y
-        if is_bell:
+        if table[begin, IS_CAP]:
+            value = cap_at(table, begin + 1, distance)
+        elif end - begin == 1 and table[begin, LINEAR] == 0:
             root = distance * table[begin, ROOT_QUADRATIC]
             value = exp2(0.0 - root * root) * table[begin, COEFFICIENTS]
         else:
@@ -47,7 +53,7 @@ def _fill_window(
             value, exponent = profile_at(table, first, last, distance)
             if table[first, LINEAR] + table[first, ROOT_QUADRATIC] > 0:
                 value *= exp2(exponent)
-        store(values, axis * _STRIDE + i, value)
+        store(values, at + i, value)
     return start, length
 
 
@@ -64,12 +70,15 @@ def exchange(
     out: Floats,
 ) -> None:
     """Spread the points listed in ``order`` onto the lattice or, if ``out`` is not empty, read it at them."""
-    values = scratch(_BUFFER, np.float64)
+    values, starts, lengths = scratch(_BUFFER, np.float64), scratch(3, np.intp), scratch(3, np.intp)
     _, height, width = lattice.shape
-    starts, lengths = scratch(3, np.intp), scratch(3, np.intp)
+    lacking = 3 - len(points)
+    values[0], starts[0], lengths[0] = 1.0, 0, 1
     for point in order:
-        for axis in range(3):
-            starts[axis], lengths[axis] = _fill_window(points, point, axis, axes, nodes, table, offsets, values)
+        for axis in range(lacking, 3):
+            starts[axis], lengths[axis] = _fill_window(
+                points[axis - lacking, point], axis - lacking, axes, nodes, table, offsets, values, axis * _STRIDE
+            )
         weight = weights[point] if len(weights) else 1.0
         total = splat(0.0)
         for k in range(0, lengths[2], LANES):

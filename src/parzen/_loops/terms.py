@@ -69,6 +69,17 @@ def log_bound(table: Floats, first: int, last: int, low: float, high: float) -> 
 
 
 @inline
+def cap_at(table: Floats, row: int, distance: Vector) -> Vector:
+    """The cap whose left half is in this row."""
+    left, degree = 0.0 - absolute(distance), int(table[row, DEGREE])
+    local, value = (left - table[row, ANCHOR]) * table[row, STRETCH], splat(table[row, COEFFICIENTS + degree])
+    while degree:
+        degree -= 1
+        value = value * local + table[row, COEFFICIENTS + degree]
+    return where_less(left, table[row, START], 0.0, value)
+
+
+@inline
 def _lane_by_lane(table: Floats, first: int, last: int, distance: Vector) -> tuple[Vector, Vector]:
     """The same as ``profile_at``, where the distances may fall in many pieces."""
     found = splat(float(first))
