@@ -6,6 +6,7 @@ import argparse
 import logging
 import timeit
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy.stats import gmean
@@ -13,6 +14,7 @@ from scipy.stats import gmean
 import parzen
 from benchmarks.edge_densities import BOUNDED, KINDS
 
+_PARTS = ["accuracy", "speed", "columns"]
 _SEED = 2  # Tuning used other samples.
 
 
@@ -63,13 +65,24 @@ def accuracy(sizes: list[int], samples: int, is_detailed: bool) -> None:
                 print(f"{'':20}{default[index, 0]:.2f} / {default[index, 1]:<7.2f}{BOUNDED[index].truth.name}")
 
 
-def _milliseconds(x: np.ndarray, **options) -> float:
-    return 1e3 * min(timeit.repeat(lambda: parzen.kde(x, **options).grid(), number=1, repeat=15))
+def _milliseconds(work) -> float:
+    """The least time, after a first call, of up to 25 that fit in a tenth of a second."""
+    first = timeit.timeit(work, number=1)
+    return 1e3 * min(timeit.repeat(work, number=1, repeat=min(max(int(0.1 / first), 2), 25)))
 
 
-def speed() -> None:
+def _mirrored_kdepy(x, bounds, h, kernel):
+    from KDEpy import FFTKDE
+
+    images = [2 * end - x for end in bounds if end is not None]
+    return (
+        FFTKDE(kernel="epa" if kernel == "epanechnikov" else kernel, bw=h).fit(np.concatenate([x, *images])).evaluate()
+    )
+
+
+def speed(size: int, has_peers: bool) -> None:
     def draw(name: str, *shape: float) -> np.ndarray:
-        return getattr(np.random.default_rng(0), name)(*shape, size=10**6)
+        return getattr(np.random.default_rng(0), name)(*shape, size=size)
 
     cases = {
         "exponential, one bound": (draw("exponential"), {"bounds": (0, None)}),
@@ -77,25 +90,61 @@ def speed() -> None:
         "uniform, two bounds": (draw("uniform"), {"bounds": (0, 1)}),
         "beta(2, 5), two bounds": (draw("beta", 2, 5), {"bounds": (0, 1)}),
         "beta(2, 5), reflected": (draw("beta", 2, 5), {"bounds": (0, 1), "boundary": "reflect"}),
+        "beta(2, 5), Epanechnikov": (draw("beta", 2, 5), {"bounds": (0, 1), "kernel": "epanechnikov"}),
         "lognormal 0.5, log scale": (draw("lognormal", 0, 0.5), {"scale": "log"}),
         "von Mises, periodic": (draw("vonmises", 0, 2) % (2 * np.pi), {"period": 2 * np.pi}),
     }
-    print("Fit and grid at n = 1,000,000, in ms, over a plain fit of the same data. Target: at most 2 by default.")
-    print(f"{'':26}{'default':26}given bandwidth")
+    print(f"Fit and grid at n = {size:,}, in ms, over a plain fit. Targets: at most 2, and half of each peer's time.")
+    print(f"{'':26}{'default':26}{'given bandwidth':26}GetDist, Kde1d, KDEpy with mirrored data and a given bandwidth")
     for name, (x, options) in cases.items():
-        columns = []
-        for is_given in (False, True):
-            with_it, plain = (
-                _milliseconds(x, bandwidth=parzen.kde(x, **used).bandwidth if is_given else "auto", **used)
-                for used in (options, {})
-            )
-            columns.append(f"{with_it:5.1f} / {plain:4.1f} = {with_it / plain:<11.1f}")
-        print(f"{name:26}" + "".join(columns), flush=True)
+        print(f"{name:26}" + _speed_row(x, options, has_peers), flush=True)
+
+
+def _speed_row(x: np.ndarray, options: dict, has_peers: bool) -> str:
+    kernel, row = options.get("kernel", "gaussian"), ""
+
+    def ours(is_given: bool, options: dict) -> float:
+        h = parzen.kde(x, **options).bandwidth if is_given else "auto"
+        return _milliseconds(lambda: parzen.kde(x, h, **options).grid())
+
+    for is_given in (False, True):
+        with_it, plain = ours(is_given, options), ours(is_given, {"kernel": kernel})
+        row += f"{with_it:6.2f} / {plain:5.2f} = {with_it / plain:<9.1f}"
+    if has_peers and (bounds := options.get("bounds")):
+        nodes, h = np.linspace(x.min(), x.max(), 1024), parzen.kde(x, **options).bandwidth
+        row += f"{_milliseconds(lambda: _getdist(x, bounds)(nodes)):7.2f}"
+        row += f"{_milliseconds(lambda: _kde1d(x, bounds)(nodes)):8.2f}"
+        row += f"{_milliseconds(lambda: _mirrored_kdepy(x, bounds, h, kernel)):7.2f}"
+    return row
+
+
+def columns() -> None:
+    print("Fit and evaluate, with a given bandwidth, in ms: plain, sloped, reflected, periodic.")
+    for rows, count, h, method, size in (
+        (10**6, 1, 0.01, "pdf", 10**6),
+        (10**6, 2, 0.02, "grid", 256),
+        (10**6, 3, 0.04, "grid", 64),
+        (10**6, 2, 0.02, "pdf", 10**5),
+        (10**5, 2, 0.03, "cdf", 1000),
+        (10**4, 5, 0.1, "pdf", 1000),
+        (10**4, 20, 0.2, "pdf", 1000),
+    ):
+        shapes = np.resize([[1, 3], [2, 2], [1, 1]], (count, 2)).T
+        data = np.random.default_rng(0).beta(*shapes, (rows, count))
+        asked = size if method == "grid" else data[:size]
+
+        def work(options, data=data, h=h, method=method, asked=asked):
+            return getattr(parzen.kde(data, h, **options), method)(asked)
+
+        kinds = ({}, {"bounds": (0, 1)}, {"bounds": (0, 1), "boundary": "reflect"}, {"period": 1.0})
+        times = "".join(f"{_milliseconds(partial(work, options)):8.1f}" for options in kinds)
+        print(f"{rows:>10,} x {count:<3}{method:5}{size:<10,}{times}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=["accuracy", "speed"], default=["accuracy", "speed"])
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--rows", type=int, nargs="+", default=[100, 10**4, 10**6, 10**7], help="for speed")
     parser.add_argument("--sizes", type=int, nargs="+", default=[200, 1000, 10_000])
     parser.add_argument("--samples", type=int, default=60)
     parser.add_argument("--each", action="store_true", help="show every density")
@@ -104,8 +153,11 @@ def main() -> None:
     logging.disable(logging.WARNING)  # GetDist reports its fallbacks.
     if "accuracy" in options.parts:
         accuracy(options.sizes, options.samples, options.each)
-    if "speed" in options.parts:
-        speed()
+    for rows in options.rows if "speed" in options.parts else ():
+        parzen.kde(np.arange(1e5)).grid()  # Loads the loops.
+        speed(rows, has_peers=rows <= 10**6)
+    if "columns" in options.parts:
+        columns()
 
 
 if __name__ == "__main__":

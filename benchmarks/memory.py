@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import re
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -15,24 +16,43 @@ def resident(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def added_by_fit(shape, distribution, covariance):
-    """In MiB, once the imports are done."""
-    draw = getattr(np.random.default_rng(0), f"standard_{distribution}")
-    parzen.kde(draw((100_000, 2)), covariance=covariance)
-    data = draw(shape)
+def added(shape, draw, options):
+    """In MiB, once the imports are done. With edges, the estimate is evaluated too."""
+
+    def work(data):
+        f = parzen.kde(data, **options)
+        if "covariance" not in options:
+            f.pdf(data[: 10**5 if shape[1] == 2 else 10])
+            f.marginal(range(min(shape[1], 2))).grid(256)
+
+    name, *arguments = draw
+    drawn = getattr(np.random.default_rng(0), name)
+    work(drawn(*arguments, size=(100_000, min(shape[1], 5))))
+    data = drawn(*arguments, size=shape)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = resident("VmRSS")
-    parzen.kde(data, covariance=covariance)
+    work(data)
     return resident("VmHWM") - before
 
 
 def main():
-    cases = itertools.product([(10**7, 2), (10**6, 20)], ["normal", "cauchy"], ["diagonal", "full"])
+    plain = itertools.product(
+        [(10**7, 2), (10**6, 20)],
+        [("standard_normal",), ("standard_cauchy",)],
+        [{"covariance": "diagonal"}, {"covariance": "full"}],
+    )
+    edges = [
+        ((10**7, 1), ("random",), {"bounds": (0, 1), "kernel": "epanechnikov"}),
+        ((5 * 10**6, 2), ("random",), {"bounds": (0, 1), "boundary": "reflect"}),
+        ((5 * 10**6, 2), ("beta", 2, 2), {"bounds": (0, 1)}),
+        ((10**6, 20), ("beta", 2, 2), {"bounds": (0, 1)}),
+    ]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for (rows, columns), distribution, covariance in cases:
-            peak = pool.submit(added_by_fit, (rows, columns), distribution, covariance).result()
-            limit = (2 * 8 * rows * columns + 200e6) / 2**20
-            print(f"{rows:>10,} x {columns:<3}{distribution:8}{covariance:10}{peak:4.0f} MiB, limit {limit:.0f}")
+        for shape, draw, options in edges if "--edges" in sys.argv else [*plain, *edges]:
+            peak, limit = pool.submit(added, shape, draw, options).result(), (16 * shape[0] * shape[1] + 200e6) / 2**20
+            print(
+                f"{shape[0]:>10,} x {shape[1]:<3}{draw[0]:16}{peak:4.0f} MiB, limit {limit:.0f}  {options}", flush=True
+            )
 
 
 if __name__ == "__main__":

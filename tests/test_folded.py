@@ -144,15 +144,19 @@ def test_a_grid_is_the_density(columns, size, h, kernel, limits, kind):
         (3000, 1, 0.1, "epanechnikov"),
         (3000, 1, 0.4, "logistic"),
         (3000, 2, 0.1, "gaussian"),
+        (1000, 3, 0.05, "biweight"),
         (300, 12, 0.2, "gaussian"),
     ],
 )
 def test_probabilities_integrate_the_images(rows, columns, h, kernel, kind):
     data, x = unit_data(rows, columns), np.random.default_rng(3).random((10, columns)) ** (2 / columns)
-    f = parzen.kde(data, h, kernel=kernel, **KINDS[kind])
+    f, x = parzen.kde(data, h, kernel=kernel, **KINDS[kind]), np.r_[x, x / 100]
+    many = np.tile(x, (10, 1))
     below = np.prod([chances(f, j, 0, x[:, j], y) for j, y in enumerate(data.T)], axis=0)
     above = np.prod([chances(f, j, 1 - x[:, j], 1, y) for j, y in enumerate(data.T)], axis=0)
     assert_allclose(np.ravel(f.cdf(x)), below.sum(axis=1) / masses(f, data).sum(), atol=1e-6)
+    assert_allclose(np.ravel(f.cdf(many))[-20:], below.sum(axis=1) / masses(f, data).sum(), atol=1e-6)
+    assert_allclose(np.ravel(f.sf(1 - many))[-20:], above.sum(axis=1) / masses(f, data).sum(), atol=1e-6)
     assert_allclose(np.ravel(f.sf(1 - x)), above.sum(axis=1) / masses(f, data).sum(), atol=1e-6)
 
 
@@ -169,7 +173,7 @@ def test_a_far_tail_counts_its_mirror_image(rows, columns):
     data, x = unit_data(rows, columns) / 2, np.repeat([[0.8], [0.995], [0.9995]], columns, axis=1)
     f = parzen.kde(data, 0.03, **KINDS["reflect"])
     above = np.prod([chances(f, j, x[:, j], 1, y) for j, y in enumerate(data.T)], axis=0)
-    assert_allclose(np.ravel(f.logsf(x)), np.log(above.mean(axis=1)), atol=1e-5)
+    assert_allclose(np.ravel(f.logsf(np.tile(x, (50, 1))))[:3], np.log(above.mean(axis=1)), atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -259,7 +259,7 @@ class Mixture:
             values, kernel, scale, domain = component.sample.columns[j], self.kernels[j], scales[j], self.domains[j]
             if fold := self.fold_of(j):
                 assert isinstance(kernel, Kernel)
-                fold.weigh(shares, kernel, scale, values, self.rtol / self.dimension)
+                fold.weigh(shares, kernel, scale, values, self.rtol / self.dimension, component.sample.workers)
                 continue
             reach, room = kernel.density.reach(1e-18) * scale, 1e100 * scale
             near = np.flatnonzero((values <= domain.low + reach) | (values >= domain.high - reach))

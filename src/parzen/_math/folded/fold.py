@@ -13,6 +13,7 @@ from parzen._math.domain import Domain
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats
+from parzen._math.threads import run_ranges
 
 MAX_LAPS = 4096
 """How many times the width of its domain a kernel may reach."""
@@ -20,7 +21,7 @@ MAX_LAPS = 4096
 FARTHEST = 1e100
 """In scales. Queries and images are kept this near the data, so that no square overflows."""
 
-_BLOCK = 1 << 15
+_BLOCK = 1 << 17
 _CELLS = 256  # In a scale.
 _LEVEL_FROM = 3.0  # In bandwidths: further images are weighted as if they were here.
 
@@ -132,7 +133,9 @@ class Fold:
         tilts = 1.0 if turn.extra else self.tilt(turn.side, turn.depths(values), self.domain.width)
         return tilts * turn.is_within(values, self.tilt.cut)
 
-    def weigh(self, shares: Floats, kernel: Kernel, scale: float, values: Floats, tolerance: float) -> None:
+    def weigh(
+        self, shares: Floats, kernel: Kernel, scale: float, values: Floats, tolerance: float, workers: int | None
+    ) -> None:
         """Multiply each share by the integral over the domain of its value's folded kernel."""
         if self.tilt is None:
             return
@@ -140,8 +143,9 @@ class Fold:
         turns = self.turns(values.min(), values.max(), reach)
         turns = [turn for turn in turns if reach > self.tilt.cut or (self.tilt.slopes[turn.side] and not turn.extra)]
         cumulative = partial(_lower_tail, kernel, scale, tolerance)
-        for start in range(0, len(values) if turns else 0, _BLOCK):
-            block = values[start : start + _BLOCK]
+
+        def weigh_range(start: int, stop: int) -> None:
+            block = values[start:stop]
             masses = np.ones(len(block))
             for turn in turns:
                 rows = np.flatnonzero(turn.is_within(block, reach))
@@ -153,7 +157,10 @@ class Fold:
                 if turn.extra + width < reach:
                     inside -= cumulative(gaps - width)
                 masses[rows] += excess * inside
-            shares[start : start + _BLOCK] *= masses
+            shares[start:stop] *= masses
+
+        if turns:
+            run_ranges(weigh_range, len(values), _BLOCK, workers)
 
     def inside(self, values: Floats) -> Floats:
         """The points of the domain that these are images of."""

@@ -9,11 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from parzen._math.engine import KernelSum
-from parzen._math.folded.fold import Fold
+from parzen._math.folded.fold import Fold, Turn
 from parzen._math.sample import Floats, Sample
 
 _BATCH_VALUES = 1 << 22  # With their weights.
 _BALLAST = 8  # One positive point in this many goes with the negative ones.
+
+_Points = tuple[Floats, Floats | None]
 
 
 class Images:
@@ -47,58 +49,63 @@ class Images:
             return 1
         return math.ceil(self.copies * self.sample.rows * (self.sample.dimension + 1) / _BATCH_VALUES)
 
-    def parts(self, summing: Callable[[Sample], KernelSum], is_relative: bool) -> Iterator[tuple[int, KernelSum]]:
+    def parts(self, summing: Callable[[Sample], KernelSum]) -> Iterator[tuple[int, KernelSum]]:
         """Signs, and sums that add up to the whole.
 
-        The fast routes give up where a sum is deep in its own tail. So each batch is spread over all the rows and, if
-        it ``is_relative`` error that matters, both signs get some ballast that cancels.
+        The fast routes give up where a sum is deep in its own tail. So each batch is spread over all the rows, and both
+        signs get some ballast that cancels.
         """
-        if self.batches == 1 and is_relative:
-            self._kept = self._kept or [(sign, summing(points)) for sign, points in self.signed(slice(None), True)]
+        if self.batches == 1:
+            self._kept = self._kept or [
+                (sign, summing(points)) for sign, points in self.signed(slice(None), True, True)
+            ]
             yield from self._kept
             return
         for batch in range(self.batches):
-            for sign, points in self.signed(slice(batch, None, self.batches), is_relative):
+            for sign, points in self.signed(slice(batch, None, self.batches), True, True):
                 yield sign, summing(points)
 
-    def signed(self, rows: slice, has_ballast: bool = False) -> list[tuple[int, Sample]]:
-        """The positive and the negative points that come of some rows."""
+    def signed(self, rows: slice, has_rows: bool = True, has_ballast: bool = False) -> list[tuple[int, Sample]]:
+        """The positive and the negative images of some rows, and those rows too if ``has_rows``."""
         sample = self.sample
-        columns, weights = self._points(
-            sample.columns[:, rows], None if sample.weights is None else sample.weights[rows]
-        )
-        if weights is None or weights.min() > 0:
-            return [(1, Sample.of(columns, weights, workers=sample.workers))]
-        has_ballast = has_ballast and weights.min() < 0
-        signed = [weights, -weights]
-        if has_ballast:
-            ballast = np.maximum(weights[::_BALLAST], 0) / 4
-            signed[1][::_BALLAST] = np.where(ballast > 0, ballast, signed[1][::_BALLAST])
-            weights[::_BALLAST] += ballast
-        parts = []
-        for sign, shares in zip((1, -1), signed, strict=True):
-            if (live := np.flatnonzero(shares > 0)).size:
-                points = Sample.of(columns.take(live, axis=1), shares.take(live), workers=sample.workers)
-                parts.append((sign, points))
-        return parts
-
-    def _points(self, columns: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+        groups: list[_Points] = [(sample.columns[:, rows], None if sample.weights is None else sample.weights[rows])]
         for j, turns in self.turns.items():
-            fold, reach = self.reaches[j]
-            if not turns:
+            moved = [self._moved(j, turn, groups) for turn in turns]
+            groups += [_joined(moved)] if len(moved) > 2 else moved
+        signed: tuple[list[_Points], list[_Points]] = (groups[:has_rows], [])
+        for columns, weights in groups[1:]:
+            if weights is None or weights.min(initial=1.0) > 0:
+                signed[0].append((columns, weights))
                 continue
-            near = [np.flatnonzero(turn.is_within(columns[j], reach)) for turn in turns]
-            start, stops = columns.shape[1], columns.shape[1] + np.cumsum([len(rows) for rows in near])
-            more, more_weights = np.empty((len(columns), stops[-1])), None
-            more[:, :start] = columns
-            if weights is not None or (fold.tilt and any(fold.tilt.slopes)):
-                more_weights = np.empty(stops[-1])
-                more_weights[:start] = 1.0 if weights is None else weights
-            for turn, rows, stop in zip(turns, near, stops, strict=True):
-                for column in more:
-                    column.take(rows, out=column[start:stop], mode="clip")
-                if more_weights is not None:
-                    more_weights[start:stop] = more_weights.take(rows) * fold.weights(turn, more[j, start:stop])
-                more[j, start:stop], start = turn.images(more[j, start:stop]), stop
-            columns, weights = more, more_weights
+            for sign, found in zip((1, -1), signed, strict=True):
+                if (live := np.flatnonzero(sign * weights > 0)).size:
+                    found.append((columns.take(live, axis=1), sign * weights.take(live)))
+        if has_ballast and signed[1]:
+            for columns, weights in signed[0][:]:
+                some = columns[:, ::_BALLAST]
+                ballast = some, np.full(some.shape[1], 0.25) if weights is None else weights[::_BALLAST] / 4
+                signed[0].append(ballast)
+                signed[1].append(ballast)
+        joined = [(sign, _joined(found)) for sign, found in zip((1, -1), signed, strict=True) if found]
+        return [(sign, Sample.of(*points, workers=sample.workers)) for sign, points in joined if points[0].size]
+
+    def _moved(self, j: int, turn: Turn, groups: list[_Points]) -> _Points:
+        """The images in column j of the points so far."""
+        (fold, reach), near = self.reaches[j], []
+        for columns, weights in groups:
+            rows = np.flatnonzero(turn.is_within(columns[j], reach))
+            near.append((np.array([column[rows] for column in columns]), None if weights is None else weights[rows]))
+        columns, weights = _joined(near)
+        if fold.tilt and fold.tilt.slopes[turn.side]:
+            weights = fold.weights(turn, columns[j]) * (1.0 if weights is None else weights)
+        columns[j] = turn.images(columns[j])
         return columns, weights
+
+
+def _joined(groups: list[_Points]) -> _Points:
+    if len(groups) == 1:
+        return groups[0]
+    columns = np.concatenate([columns for columns, _ in groups], axis=1)
+    if all(weights is None for _, weights in groups):
+        return columns, None
+    return columns, np.concatenate([np.ones(c.shape[1]) if weights is None else weights for c, weights in groups])

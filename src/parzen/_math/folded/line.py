@@ -17,7 +17,7 @@ from parzen._math.sample import Floats, Sample
 _ROWS = 1 << 20
 _FAINT = 1e-7  # A sum over this share of the largest possible one owes nothing to distant images.
 
-_mirrored = lru_cache(64)(Profile.mirrored)
+mirrored = lru_cache(64)(Profile.mirrored)
 
 
 class FoldedLine:
@@ -118,6 +118,6 @@ class FoldedLine:
                 self._tilted[turn] = self._near_sums(fold, turn, slice(None))
             parts = self._tilted[turn]
         is_mirrored = term.direction * (turn.sign if turn else 1) < 0 and not factor.profile.is_gaussian
-        profile = _mirrored(factor.profile) if is_mirrored else factor.profile
+        profile = mirrored(factor.profile) if is_mirrored else factor.profile
         for sign, sums in parts:
             yield sign * term.coefficient, sums, profile, turn.origins(queries) if turn else queries

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,9 +14,10 @@ from parzen._math.compiler import SMALL_ROWS, compiler_is_warm, note_numpy_work
 from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
 from parzen._math.folded.direct import Chunks, numpy_sums, separable_grid
-from parzen._math.folded.fold import FARTHEST, Fold, Turn
+from parzen._math.folded.fold import FARTHEST, Fold
+from parzen._math.folded.grids import Widened
 from parzen._math.folded.images import Images
-from parzen._math.folded.line import FoldedLine
+from parzen._math.folded.line import FoldedLine, mirrored
 from parzen._math.folded.terms import Factor
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
@@ -26,7 +28,7 @@ _COLD_TERMS, _WARM_TERMS = 1 << 24, 1 << 11  # The most that NumPy takes on, bef
 _FEW_PAIRS = 1 << 12  # Up to here, calls to the engine cost more than summing all the terms.
 _ENGINE_SHARE = 0.85  # Of the tolerance. The rest is for images that are left out.
 _TINY = 1e-280
-_MOST_NODES = 1 << 23  # Of a grid that is widened to be folded.
+_BOX_DIGITS = 1e-4  # A small probability from images, whose error is absolute, must have this relative error too.
 
 
 class FoldedSum:
@@ -115,7 +117,40 @@ class FoldedSum:
         factors = tuple([factor.integrated(cumulative, domain, upper) for factor, cumulative, domain in columns])
         if self._suits_line(points):
             return self._line().logs(factors[0], densities[0], points)
-        return _logs(*self._direct_sums(factors, points))
+        logs = np.full(points.shape[1], np.nan)
+        if 1 < len(factors) <= 3 and points.shape[1] >= 32 and self.sample.rows * points.shape[1] > 1 << 17:
+            profiles = [mirrored(profile) if upper else profile for profile in cumulatives]
+            ends = [domain.high if upper else domain.low for domain in domains]
+            logs = _logs(self._box_by_images(self.factors(densities), profiles, ends, points), 0.0)
+        if (left := np.flatnonzero(np.isnan(logs))).size:
+            logs[left] = _logs(*self._direct_sums(factors, points[:, left]))
+        return logs
+
+    def _box_by_images(
+        self, factors: Sequence[Factor], profiles: Sequence[Profile], ends: Sequence[float], points: Floats
+    ) -> Floats:
+        """The weights by inclusion and exclusion of the corners at ``ends``; NaN where unsure."""
+        sample, share, count = self.sample, self.tolerance / 256, points.shape[1]
+        images, cuts = self._images(factors, share, "boxes"), []
+        if not images.copies < min(count / 16, 64):
+            return np.full(count, np.nan)
+        for j, (end, (profile, scale, fold, _)) in enumerate(zip(ends, factors, strict=True)):
+            reach = profile.reach(share) * scale
+            is_near = sample.low[j] - reach < end < sample.high[j] + reach if fold else math.isfinite(end)
+            if is_near or any(turn.beyond == end for turn in images.turns.get(j, ())):
+                cuts.append(j)
+        subsets = [list(chosen) for size in range(len(cuts) + 1) for chosen in itertools.combinations(cuts, size)]
+        corners = np.repeat(points[:, None], len(subsets), axis=1)
+        for k, chosen in enumerate(subsets):
+            corners[chosen, k] = np.take(ends, chosen)[:, None]
+        tolerance, signs = self.tolerance / (2 * images.copies), np.array([(-1.0) ** len(chosen) for chosen in subsets])
+        values, errors = np.zeros(count), np.full(count, 16 * share * sample.total)
+        for sign, sums in images.parts(partial(self._plain, tolerance=tolerance)):
+            parts = sums.values(profiles, corners.reshape(len(points), -1)).reshape(-1, count)
+            values, errors = values + sign * (signs @ parts), errors + tolerance * parts.sum(axis=0)
+        return np.where(
+            (errors <= 2 * self.tolerance * sample.total) & (errors <= _BOX_DIGITS * values), values, np.nan
+        )
 
     def _sums(self, factors: tuple[Factor, ...], queries: Floats) -> tuple[Floats, Floats | float]:
         totals = self._quick_values(factors, queries)
@@ -143,7 +178,7 @@ class FoldedSum:
             allowed = 1.0 if self._cancellation == 1 else 2.5
             summing = partial(self._plain, tolerance=_ENGINE_SHARE * self.tolerance / allowed)
             values, sizes = np.zeros((2, queries.shape[1]))
-            for sign, sums in images.parts(summing, is_relative=True):
+            for sign, sums in images.parts(summing):
                 part = sums.values([factor.profile for factor in factors], queries)
                 values, sizes = values + sign * part, sizes + np.abs(part)
             if allowed > 1:
@@ -155,21 +190,19 @@ class FoldedSum:
             values[np.abs(values) < _TINY] = np.nan
         return values
 
-    def _images(self, factors: Sequence[Factor], share: float, columns: Sequence[int]) -> Images:
-        """The images in these columns, as far out as a profile is ``share`` of its peak."""
-        reaches = {
-            j: (fold, min(profile.reach(share / fold.most) * scale, fold.cut))
-            for j, (profile, scale, fold, _) in enumerate(factors)
-            if fold and j in columns
-        }
-        return self._once(tuple(reaches.items()), lambda: Images(self.sample, reaches))
+    def _images(self, factors: Sequence[Factor], share: float, use: str) -> Images:
+        """Only the last are kept, since they may hold a batch."""
+        key = (use, reaches := _reaches(factors, share))
+        if (kept := self._built.get("images")) is None or kept[0] != key:
+            kept = self._built["images"] = (key, Images(self.sample, reaches))
+        return kept[1]
 
     def _paying_images(self, factors: tuple[Factor, ...], count: int) -> Images | None:
         rows, q = self.sample.rows, len(factors)
         if rows * count <= _FEW_PAIRS:
             return None
         faint = max(min(1e-2 / rows, 10.0**-q), 1e-30)  # Of the largest possible sum: few queries get less.
-        images = self._images(factors, self.tolerance * faint / 16, range(q))
+        images = self._images(factors, self.tolerance * faint / 16, "values")
         ratio = images.copies / sum(len(factor.terms) for factor in factors)  # About the time over a direct sum's.
         if ratio == math.inf or (images.batches > 1 and count < 256 * ratio + 64):
             return None
@@ -207,71 +240,37 @@ class FoldedSum:
         return totals, shifts
 
     def grid(self, profiles: Sequence[Profile], axes: Sequence[Floats], scaling: float = 1.0) -> Floats:
-        """The sums times ``scaling`` on evenly spaced axes, to within ``rtol`` of their peak inside the domain.
-
-        Where the images of an axis's nodes carry it on evenly, the plain grid is widened, and then folded.
-        """
+        """The sums times ``scaling`` on evenly spaced axes, to within ``rtol`` of their peak inside the domain."""
         sample, factors, share = self.sample, self.factors(profiles), self.tolerance / (32 * len(axes))
-        wide, widened, nodes = list(axes), {}, math.prod(map(len, axes))
-        for j, (profile, scale, fold, terms) in enumerate(factors):
-            if fold and not fold.tilt:
-                reach, turns = profile.reach(share) * scale, [term.turn for term in terms if term.turn]
-                plan = _widened(axes[j], turns, sample.low.item(j) - reach, sample.high.item(j) + reach, share * scale)
-                if plan and (more := nodes // len(axes[j]) * plan[1]) <= max(_MOST_NODES, nodes):
-                    first, count, widened[j] = plan
-                    spacing = (axes[j][-1] - axes[j][0]) / (len(axes[j]) - 1)
-                    wide[j], nodes = axes[j][0] + spacing * np.arange(first, first + count), more
-        if len(widened) == len(self.folds) - self.folds.count(None):
-            grid = self.plain.grid(profiles, wide, scaling)
-        elif len(axes) == 1 and not (self.folds[0] and self.folds[0].tilt):
+        wide = Widened(sample, factors, axes, share)
+        reaches = {j: reach for j, reach in _reaches(factors, share).items() if j not in wide.runs}
+        if not reaches:
+            return wide.folded(self.plain.grid(profiles, wide.axes, scaling))
+        if len(axes) == 1 and not reaches[0][0].tilt:
             return self.values(profiles, axes[0][None], math.log(scaling))
-        elif len(axes) == 1 and sample.rows > SMALL_ROWS:
+        if len(axes) == 1 and sample.rows > SMALL_ROWS:
             return self._line().grid(factors[0], axes[0], scaling)
-        else:
-            images = self._images(factors, share, [j for j in range(len(axes)) if j not in widened])
-            separable = math.prod(map(len, axes)) / 20 + 8 * sum(
-                len(f.terms) * len(a) for f, a in zip(factors, axes, strict=True)
-            )
-            if images.copies * (nodes / 20 if len(axes) > 3 else 10 * 3 ** len(axes)) > separable:  # In ns a row.
-                return separable_grid(sample, factors, axes) * scaling
-            grid = np.zeros(list(map(len, wide)))
-            for sign, sums in images.parts(self._plain, is_relative=False):
-                (np.add if sign > 0 else np.subtract)(grid, sums.grid(profiles, wide, scaling), out=grid)
-        for j, moves in widened.items():
-            source = grid.swapaxes(0, j)
-            folded = source[moves[0][1]].copy(order="K")
-            for targets, origins in moves[1:]:
-                folded[targets] += source[origins]
-            grid = folded.swapaxes(0, j)
-        return np.ascontiguousarray(grid)
+        images, terms = Images(sample, reaches), sum(len(f.terms) * len(a) for f, a in zip(factors, axes, strict=True))
+        separable = math.prod(map(len, axes)) / 20 + 8 * terms  # In nanoseconds a row.
+        if images.copies * (wide.nodes / 20 if len(axes) > 3 else 10 * 3 ** len(axes)) > separable:
+            return separable_grid(sample, factors, axes) * scaling
+        is_large = sample.rows > wide.nodes / 4 + SMALL_ROWS  # Then copying the rows costs more than another grid.
+        grid = self.plain.grid(profiles, wide.axes, scaling) if is_large else np.zeros(list(map(len, wide.axes)))
+        for batch in range(images.batches):
+            for sign, points in images.signed(slice(batch, None, images.batches), has_rows=not is_large):
+                (np.add if sign > 0 else np.subtract)(
+                    grid, self._plain(points).grid(profiles, wide.axes, scaling), grid
+                )
+        return wide.folded(grid)
 
 
-def _widened(
-    axis: Floats, turns: list[Turn], low: float, high: float, slack: float
-) -> tuple[int, int, list[tuple[slice, slice]]] | None:
-    """A longer axis that holds the nodes' origins from ``low`` to ``high``, if they fall within ``slack`` of its own.
-
-    It is given as its first node's number and its length, with what slices of it add to what slices of the axis.
-    """
-    start, size = axis.item(0), len(axis)
-    spacing, first, last, runs = (axis.item(-1) - start) / (size - 1), 0, size - 1, [(0, size - 1, 0, 1)]
-    least, most = (low - start) / spacing, (high - start) / spacing
-    for turn in turns:
-        place = (turn.origins(axis[:1]).item() - start) / spacing
-        ends = sorted((turn.sign * (least - place), turn.sign * (most - place)))
-        if ends[0] <= size - 1 and ends[1] >= 0:
-            if not abs(place) < 1e15 or abs(place - round(place)) * spacing > max(slack, 4 * math.ulp(turn.beyond)):
-                return None
-            begin, end = math.ceil(max(ends[0], 0)), math.floor(min(ends[1], size - 1))
-            if begin <= end:
-                runs.append((begin, end, round(place), turn.sign))
-                reached = (round(place) + turn.sign * begin, round(place) + turn.sign * end)
-                first, last = min(first, *reached), max(last, *reached)
-    moves = []
-    for begin, end, offset, sign in runs:
-        stop = offset - first + sign * (end + 1)
-        moves.append((slice(begin, end + 1), slice(offset - first + sign * begin, None if stop < 0 else stop, sign)))
-    return first, last - first + 1, moves
+def _reaches(factors: Sequence[Factor], share: float) -> dict[int, tuple[Fold, float]]:
+    """For each folded column, how far out an image can be ``share`` of the profile's peak."""
+    return {
+        j: (fold, min(profile.reach(share / fold.most) * scale, fold.cut))
+        for j, (profile, scale, fold, _) in enumerate(factors)
+        if fold
+    }
 
 
 def _logs(totals: Floats, shifts: Floats | float) -> Floats:
