@@ -23,7 +23,7 @@ def added(shape, draw, options):
         f = parzen.kde(data, **options)
         if "covariance" not in options:
             f.pdf(data[: 10**5 if shape[1] == 2 else 10])
-            f.marginal(range(min(shape[1], 2))).grid(256)
+            (f if shape[1] <= 2 else f.marginal([0, 1])).grid(256)
 
     name, *arguments = draw
     drawn = getattr(np.random.default_rng(0), name)

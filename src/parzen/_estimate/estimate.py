@@ -232,7 +232,12 @@ class KDE(FittedInLogs, Inference):
     def marginal(self, columns: Any) -> KDE:
         """The estimate of some columns, given by name or position, with the others integrated out."""
         kept = self._kept_by_marginal(columns)
-        return self._sliced(kept, self._sample.select(kept), self._marginal(kept), {})
+        mixture, is_same = self._marginal(kept), self._is_one_component and not self._mixture.leaky
+        return self._sliced(kept, mixture.components[0].sample if is_same else self._sample.select(kept), mixture, {})
+
+    @property
+    def _is_one_component(self) -> bool:
+        return len(self._mixture.components) == 1 and self._mixture.components[0].sample is self._sample
 
     def _marginal(self, kept: list[int]) -> Mixture:
         return slicing.marginal(self._mixture, kept)
@@ -249,8 +254,7 @@ class KDE(FittedInLogs, Inference):
         """
         values, kept = self._read_given(given)
         mixture = slicing.conditional(self._mixture, values)
-        is_data = self._mixture.components[0].sample is self._sample and len(self._mixture.components) == 1
-        rows = None if is_data else slicing.condition(self._mixture, Component(self._sample), values)[0]
+        rows = None if self._is_one_component else slicing.condition(self._mixture, Component(self._sample), values)[0]
         return self._sliced(kept, rows or mixture.components[0].sample, mixture, values)
 
     def _sliced(self, kept: list[int], sample: Sample, mixture: Mixture, given: dict[int, float]) -> KDE:

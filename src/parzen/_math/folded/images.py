@@ -12,7 +12,7 @@ from parzen._math.engine import KernelSum
 from parzen._math.folded.fold import Fold, Turn
 from parzen._math.sample import Floats, Sample
 
-_BATCH_VALUES = 1 << 22  # With their weights.
+_BATCH_VALUES = 3 << 20  # With their weights.
 _BALLAST = 8  # One positive point in this many goes with the negative ones.
 
 _Points = tuple[Floats, Floats | None]
