@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -87,6 +88,38 @@ def speed(points: int) -> None:
     row(f"  beside fast-histogram, {theirs:.2f} ns", f"{theirs / ours:.2f}x", "at least 1x")
 
 
+def ties() -> None:
+    """Streams of tied values: the speed once their cells have settled, and the bandwidth beside that in memory."""
+    from fast_histogram import histogram1d
+
+    z = np.random.default_rng(0).standard_normal((8, BATCH))
+    for name, pool in (("integers", np.round(10 * z)), ("prices", np.round(np.exp(3 + z), 2))):
+        sketch, limits = parzen.Sketch(), (pool.min(), pool.max())
+        works = (sketch.update, partial(histogram1d, bins=1024, range=limits))
+        ours, theirs = (min(seconds(partial(list, map(work, pool))) for _ in range(12)) for work in works)
+        row(
+            f"Sketch of {name}, beside fast-histogram",
+            f"{ours / z.size * 1e9:.2f} ns, {theirs / ours:.2f}x",
+            "at least 1x",
+        )
+    kinds = {
+        "resampled rows": lambda x, u, rng: rng.choice(x[: len(x) // 2], len(x)),
+        "a fifth of the rows twice": lambda x, u, rng: np.r_[x, x[: len(x) // 5]],
+        "uneven repeats": lambda x, u, rng: np.repeat(x, np.minimum(rng.zipf(2.5, len(x)), 300)),
+        "30% zeros": lambda x, u, rng: np.where(u < 0.3, 0, np.exp(x)),
+        "clipped values": lambda x, u, rng: np.clip(x, -1, 2),
+        "partly rounded values": lambda x, u, rng: np.where(u < 0.05, x.round(2), x),
+    }
+    warnings.simplefilter("ignore", parzen.ParzenWarning)
+    for name, kind in kinds.items():
+        changes = []
+        for rng in map(np.random.default_rng, range(10)):
+            data, sketch = kind(rng.standard_normal(10**6), rng.random(10**6), rng), parzen.Sketch()
+            sketch.update(data)
+            changes.append(abs(sketch.kde().bandwidth / parzen.kde(data).bandwidth - 1))
+        row(f"Bandwidth against memory, {name}", f"{np.median(changes):.2%} (worst {max(changes):.2%})", "at most 1%")
+
+
 def memory(points: int) -> None:
     printed, _, peak = whole_process(sys.executable, "-c", STREAM, points)
     count, error = printed.split()
@@ -149,12 +182,15 @@ def sizes() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="any of speed, memory, command, cluster and sizes; all by default")
+    parser.add_argument(
+        "parts", nargs="*", help="any of speed, ties, memory, command, cluster and sizes; all by default"
+    )
     parser.add_argument("--points", type=int, default=10**9)
     parser.add_argument("--rows", type=int, default=2 * 10**8)
     given = parser.parse_args()
     parts = {
         "speed": lambda: speed(given.points),
+        "ties": ties,
         "memory": lambda: memory(given.points),
         "command": lambda: command(given.rows),
         "cluster": cluster,

@@ -195,6 +195,25 @@ def test_the_ties_of_a_long_column_are_those_that_sorting_finds(kind, weighted, 
     assert (quick.reason, quick.warnings) == (by_sorting.reason, by_sorting.warnings)
 
 
+@pytest.mark.parametrize(("share", "gap"), [(0.8, 0), (0.3, 5)])
+def test_the_quartiles_of_a_long_column_lie_on_its_point_mass(share, gap):
+    rng = np.random.default_rng(15)
+    x = np.where(rng.random(50_000) < share, 0.3, gap + rng.random(50_000))
+    found = column.Column(Sample.of(x), Domain())
+    expected = min(x.std(ddof=1), stats.iqr(x) / 1.349 or np.inf)
+    assert found.robust_std() * found.unit == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("rule", ["auto", "dpi"])
+def test_values_on_a_bound_leave_its_side_clear(rule):
+    for seed in range(12):
+        x = np.random.default_rng(seed).exponential(size=20_000) + seed / 7
+        x[0], low = x.min() - 0.01, x.min() - 0.01
+        assert bandwidth(x, rule, domain=Domain(low)) == pytest.approx(
+            bandwidth(x, rule, domain=Domain(low - 1e-9)), rel=0.01
+        )
+
+
 def test_auto_sets_heaps_in_a_long_column_aside():
     rng = np.random.default_rng(13)
     x = rng.standard_normal(300_000)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -125,7 +124,10 @@ def _kernel_factor(kernels: Sequence[Kernel], rule: str) -> float:
     """What turns Gaussian bandwidths into those with the same balance of bias and variance."""
     if rule in ("scott", "nrd0"):
         return 1.0
-    return float(math.prod(kernel.unit_roughness / ROUGHNESS for kernel in kernels) ** (1 / (len(kernels) + 4)))
+    ratio = 1.0
+    for kernel in kernels:
+        ratio *= 1.0 if kernel.density.is_gaussian else kernel.unit_roughness / ROUGHNESS
+    return float(ratio ** (1 / (len(kernels) + 4)))
 
 
 def _check_spread(sample: Sample, names: tuple[str, ...], limit: float = 1e300) -> None:

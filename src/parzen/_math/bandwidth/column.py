@@ -191,7 +191,9 @@ class Column:
     def quartiles(self) -> Floats:
         """The first and third; for a condensed column, to within a cell."""
         if self.width:
-            return np.interp([0.25, 0.75], np.cumsum(self.weights) - self.weights / 2, self.values)
+            below, inset = self.weights.cumsum(), np.minimum(self.weights / 2, 0.005)  # A point mass is not spread.
+            knots = np.column_stack([below - self.weights + inset, below - inset]).ravel()
+            return np.interp([0.25, 0.75], knots, self.values.repeat(2))
         return Sample.of(self.values, self.weights * self.size, is_counts=True).quantiles([0.25, 0.75])[:, 0]
 
     def robust_std(self) -> float:
@@ -200,4 +202,5 @@ class Column:
         if self.is_closed and not self.is_mirrored:
             return std
         first, third = self.quartiles()
-        return min(std, float(third - first) / 1.349) if third - first > 1e-9 * max(abs(first), abs(third)) else std
+        is_spread = third - first > max(1e-9 * max(abs(first), abs(third)), self.width * bool(self.ties.atom))
+        return min(std, float(third - first) / 1.349) if is_spread else std

@@ -107,7 +107,7 @@ class Likelihood:
         owners = np.arange(count)
         if column.is_mirrored:
             mirror, reverse = -values[::-1], owners[::-1]
-            first = 0 if values[0] < 0 and not column.is_closed else count
+            first = 0 if values[0] + values[-1] < 0 and not column.is_closed else count
             parts = (
                 [mirror, values, mirror + 1] if column.is_closed else [mirror, values] if first else [values, mirror]
             )

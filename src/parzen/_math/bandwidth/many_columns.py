@@ -139,7 +139,7 @@ class TableSelector:
         values = sample.columns - self.margins.centres[:, None]  # The one copy; every later step changes it in place.
         values /= self.margins.scales[:, None]
         scaled = sample.with_columns(values)
-        bulk = without_outliers(scaled) if self.rule != "dpi" and scaled.std().max() > 10 else scaled
+        bulk = without_outliers(scaled) if scaled.std().max() > 10 else scaled
         _, axes = np.linalg.eigh(correlation(bulk, self.names) * np.outer(bulk.std(), bulk.std()))
         del bulk  # Its weights are as long as a column.
         for block in np.array_split(values, 1 + values.size // _BLOCK, axis=1):

@@ -14,8 +14,10 @@ from parzen._math.sample import Floats
 STEPS = 8
 """Entries in a table for each doubling of the Gaussian's width."""
 
+_OVERLAP_STEPS = 8 * STEPS
 _ORDERS = range(2, 11)  # Of the tables.
 _REACH = 8  # Deviations beyond which two points do not interact.
+_ROUGH_REACH = 3  # Of a level's widest Gaussian, which few sums come near.
 _SMALL_SIZE = 2048
 _CHEAP_LEVEL = 12
 _LONGEST = 4096  # A longer spectrum is cut down to the lags that its Gaussians reach.
@@ -73,7 +75,8 @@ class PairSums:
     def overlaps(self, step: int, count: int) -> list[float]:
         """Up to ``count`` sums of order 0, from g = 2^(step/STEPS) down by factors of √2, to no less than a cell."""
         k, _, length, terms = self._level(step // STEPS, 2)
-        return (_overlap_kernels(length)[step + k * STEPS :: -STEPS // 2][:count] @ terms[0]).tolist()
+        first = _OVERLAP_STEPS - step - k * STEPS
+        return (_overlap_kernels(length)[first : first + count * STEPS // 2 : STEPS // 2] @ terms[0]).tolist()
 
     def _tabulate(self, octave: int) -> list[float]:
         k, _, length, terms = self._level(octave, 4)
@@ -103,11 +106,11 @@ class PairSums:
         """|Σ w exp(-iωx)|² at ω = 2πk/length, times the share of each ω in an integral over them."""
         column = self.column
         column.refine(width)
-        reach = widest * (5 if self.is_rough and self.size < _LARGE_SIZE else _REACH)
+        reach = widest * (_ROUGH_REACH if self.is_rough and self.size < _LARGE_SIZE else _REACH)
         positions, weights = column.values * (1 / width), column.weights
         if column.is_mirrored:
             positions, weights = np.abs(positions), weights * math.sqrt(0.5)
-            if column.values[0] < 0:
+            if positions[0] > positions[-1]:
                 positions, weights = positions[::-1], weights[::-1]
             positions, weights = np.append(-positions[::-1], positions), np.append(weights[::-1], weights)
         period, lone = 1 / width if column.is_closed else math.inf, 0.0
@@ -117,7 +120,7 @@ class PairSums:
         cells = np.rint(positions)
         slots, length = _slots(cells, period, reach)
         if self.is_rough and column.is_patternless:
-            transform = np.fft.rfft(np.bincount(slots, weights, length))
+            transform = np.fft.rfft(np.bincount(slots, weights, length), out=np.empty(length // 2 + 1, complex))
         else:
             transform = _transform(slots, positions - cells, weights, length)
         power = np.abs(transform)
@@ -157,7 +160,7 @@ def _slots(cells: Floats, period: float, reach: int) -> tuple[np.ndarray, int]:
     gaps = np.empty(len(cells))
     np.subtract(cells[1:], cells[:-1], out=gaps[1:])
     gaps[0] = first + period - last
-    steps = np.minimum(gaps, reach, out=gaps).astype(np.intp)
+    steps = gaps.clip(0, reach, out=gaps).astype(np.intp)  # Rounding can put a Gauss point out of order.
     length, widest = int(steps.sum()), int(steps.argmax())
     if steps[widest] == reach:
         steps[widest] += _round_length(length) - length
@@ -219,6 +222,6 @@ def _derivative_kernels(length: int, octave: int) -> Floats:
 
 @lru_cache(16)
 def _overlap_kernels(length: int) -> Floats:
-    """The same for order 0, for every step from one cell to the widest Gaussian of any level."""
-    g = 2.0 ** (np.arange(8 * STEPS)[:, None] / STEPS)
+    """The same for order 0, for every step from the widest Gaussian of any level down to one cell."""
+    g = 2.0 ** (np.arange(_OVERLAP_STEPS, -1, -1)[:, None] / STEPS)
     return np.exp(-0.5 * np.minimum(_squared_frequencies(length) * g * g, 400)) * g
