@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -65,7 +66,7 @@ CASES = {
     "Parquet": Case("table.parquet", "x -o out.png"),
     "npy": Case("column.npy", "-o out.png"),
     "gzip": Case("table.csv.gz", "x -o out.png"),
-    "JSON Lines": Case("table.jsonl", "x -o out.png"),
+    "JSON Lines": Case("table.jsonl", "x -o out.png", most_rows=10**6),
     "Excel": Case("table.xlsx", "x -o out.png", most_rows=10**5),
     "200 columns": Case("wide.csv", "x -o out.png", most_rows=10**5),
     "missing cells": Case("gaps.csv", "x -o out.png"),
@@ -176,6 +177,9 @@ def main() -> None:
                 if rows > case.most_rows or (given.only and name.lstrip("-") not in given.only):
                     continue
                 if not (folder / case.file).exists():
+                    if name == "Excel" and not find_spec("xlsxwriter"):
+                        print("Excel is skipped: writing its table needs XlsxWriter")
+                        continue
                     write(folder / case.file, rows)
                 peers = [script(case, reader) for reader in READERS[case.file] if reader]
                 us, *them = fastest([[parzen, case.file, *case.arguments.split()], *peers], given.repeats, folder)

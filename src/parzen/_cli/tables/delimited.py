@@ -52,11 +52,12 @@ def _read_utf8(path: Path, text: str, options: Options, scratch: Path) -> Source
 
     separator = options.separator or _find_separator(lines, options)
     usual_decimal = "." if separator in ", " else None
+    copy = scratch / "regular.csv"
     if not _is_regular(text, separator):
-        path, separator = _rewrite(path, separator, scratch / "regular.csv"), ","
+        path, separator = _rewrite(path, separator, copy), ","
     elif separator == " ":
-        path = _single_spaced(path, scratch / "regular.csv")
-    source = _read_regular(path, _start(path, "utf-8-sig"), separator, options)
+        path = _single_spaced(path, copy)
+    source = _read_regular(path, _start(path, "utf-8-sig") if path == copy else text, separator, options)
     return replace(source, usual_decimal=usual_decimal)
 
 
