@@ -105,6 +105,16 @@ def test_condensing_a_large_column_changes_little(rule, shape, monkeypatch):
     assert condensed == pytest.approx(bandwidth(x, rule), rel=1e-3)
 
 
+@pytest.mark.parametrize("shape", ["normal", "flat", "heavy"])
+def test_condensing_a_weighted_column_changes_its_likelihood_little(shape, monkeypatch):
+    rng = np.random.default_rng(16)
+    x = {"normal": rng.standard_normal(40_000), "flat": rng.random(40_000), "heavy": rng.standard_t(3, 40_000)}[shape]
+    weights = rng.lognormal(0, 0.7, len(x)) / (1 + x * x)
+    condensed = bandwidth(x, "lcv", weights)
+    monkeypatch.setattr(column, "_SORTED_ROWS", len(x))
+    assert condensed == pytest.approx(bandwidth(x, "lcv", weights), rel=1e-3)
+
+
 @pytest.mark.parametrize("domain", [Domain(), Domain(0), Domain(high=6), Domain(0, 6), Domain(0, 6, periodic=True)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_likelihood_curve_is_the_plain_sum(domain, weighted):

@@ -152,6 +152,14 @@ class Column:
         order = np.argsort(values, kind="stable") if len(parts) > 1 else slice(None)
         self.values, self.weights, self.width = values[order] / self.unit, weights[order] / self._source.total, width
 
+    def squared(self) -> Column | None:
+        """The same cells with the squares of the rows' weights; None unless they were made from the rows."""
+        if not self.width or self._source is not self.sample:
+            return None
+        column = copy.copy(self)
+        column._start_condensed(self.sample.squared_weights())
+        return column
+
     @property
     def isolation(self) -> float:
         """The farthest that a single observation lies from its nearest neighbour."""

@@ -31,7 +31,9 @@ class Likelihood:
         self._levels: dict[float, tuple[Floats, Floats, Floats]] = {}
         self._rows: tuple[Floats, Floats, Floats] | None = None
         sample = column.sample
-        if sample.weights is not None and not sample.is_counts:
+        is_relative = sample.weights is not None and not sample.is_counts
+        self._squared = column.squared() if is_relative else None
+        if sample.weights is not None and is_relative and self._squared is None:
             order = np.argsort(sample.columns[0])
             weights = sample.weights[order] / sample.total
             self._rows = (sample.columns[0, order] - column.anchor) / column.unit, weights, weights
@@ -76,11 +78,7 @@ class Likelihood:
         column = self.column
         if self._rows is None:
             column.refine(width)
-        values, weights, own = self._rows or (
-            column.values,
-            column.weights,
-            np.full(len(column.values), 1 / column.size),
-        )
+        values, weights, own = self._rows or (column.values, column.weights, self._own())
         positions = values / width
         cells = np.floor(positions)
         starts = np.append(0, np.flatnonzero(cells[1:] != cells[:-1]) + 1)
@@ -100,6 +98,18 @@ class Likelihood:
             axis=1,
         )
         return tuple(points[:, np.argsort(points[0], kind="stable")])
+
+    def _own(self) -> Floats:
+        """What each point leaves out: one observation, or with relative weights a part of its cell's Σw²."""
+        column, squared = self.column, self._squared
+        if squared is None:
+            return np.full(len(column.values), 1 / column.size)
+        squared.refine(column.width)
+        cells, slots = np.unique(np.floor(column.values / column.width), return_inverse=True)
+        places = np.minimum(cells.searchsorted(np.floor(squared.values / column.width)), len(cells) - 1)
+        squares = np.bincount(places, squared.weights, len(cells)) / column.size
+        shares = squares / np.maximum(np.bincount(slots, column.weights**2), 1e-300)
+        return np.clip(column.weights * shares[slots], 1e-300, column.weights)
 
     def _with_images(self, values: Floats, reach: float) -> tuple[Floats, np.ndarray, int]:
         """The points and their images beyond the domain's ends, the point behind each, and where the points start."""
