@@ -37,7 +37,8 @@ VARIANTS = {name: (name, {}) for name in ("normal", "Cauchy", "clusters", "ties"
 }
 SWEEP = [
     *((1, rows, "normal") for rows in (100, 10**4, 10**6, 10**7)),
-    *((1, 10**6, variant) for variant in VARIANTS if variant != "normal"),
+    *((1, 10**6, variant) for variant in VARIANTS if variant not in ("normal", "adaptive")),
+    (1, 10**5, "adaptive"),
     *((2, rows, "normal") for rows in (100, 10**4, 10**6)),
     *((2, 10**5, variant) for variant in ("Cauchy", "clusters", "Epanechnikov", "bounded", "adaptive")),
     *((q, rows, "normal") for q in (3, 5) for rows in (10**4, 10**5)),

@@ -17,6 +17,7 @@ Kind = Literal["number", "whole", "category", "date", "clock", "duration"]
 
 MAX_BARS = 2000
 _TAIL = 5e-4  # Mass left out at each end.
+_NOTHING, _MANY_ROWS = 1e-5, 1 << 17
 WORTH_A_NOTE = 4 * _TAIL  # Mass out of view.
 
 
@@ -152,7 +153,10 @@ def _bulk(f: Any) -> Floats:
     inner = f._quantiles(np.array([share, 1 - share]))
     fences = inner + (1 + 8 * share) * (inner[1] - inner[0]) * np.array([-1, 1])
     wider = fences + 0.25 * (fences[1] - fences[0]) * np.array([-1, 1])
-    at_fences, at_wider = np.reshape(f.cdf(axis.values(np.r_[fences, wider])), (2, 2))
+    marks = np.r_[fences, wider]
+    if f._sample.rows > _MANY_ROWS and hasattr(f, "kernel") and not axis.is_discrete:
+        marks = marks.clip(*f._quantiles(np.array([_NOTHING, 1 - _NOTHING])))  # A far tail's digits take a sort.
+    at_fences, at_wider = np.reshape(f.cdf(axis.values(marks)), (2, 2))
     is_all_near = np.abs(at_wider - [0, 1]) < _TAIL  # Then nothing is worth cutting off.
     levels = np.where(is_all_near, at_wider, at_fences) + np.array([_TAIL, -_TAIL])
     ends = f._quantiles(levels)
