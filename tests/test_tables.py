@@ -361,3 +361,8 @@ def test_late_lines_of_json(tmp_path):
     assert (values, labels) == ([1, 2.5, 4], ["7", "a", "7"])
     with open_table(str(path), wanted=["late"]) as table:
         assert table.read(["late"])[0].values.drop_nulls().to_list() == [3]
+
+
+@pytest.mark.parametrize("last", ["a   2.5", " a 2.5", "a 2.5 "])
+def test_spare_spaces_late_in_a_long_file(read, last):
+    assert read("s x\n" + "abcdefgh 1.5\n" * 100_000 + last) == [1.5] * 100_000 + [2.5]

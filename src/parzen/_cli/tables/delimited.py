@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from parzen._cli.tables.formats import MISSING
@@ -55,7 +56,7 @@ def _read_utf8(path: Path, text: str, options: Options, scratch: Path) -> Source
     copy = scratch / "regular.csv"
     if not _is_regular(text, separator):
         path, separator = _rewrite(path, separator, copy), ","
-    elif separator == " ":
+    elif separator == " " and (text.startswith(" ") or _has_spare_spaces(path)):
         path = _single_spaced(path, copy)
     source = _read_regular(path, _start(path, "utf-8-sig") if path == copy else text, separator, options)
     return replace(source, usual_decimal=usual_decimal)
@@ -195,6 +196,16 @@ def _as_utf8(path: Path, encoding: str, target: Path) -> Path:
         while block := file.read(MAX_LINE_BYTES):
             copy.write(block.encode())
     return target
+
+
+def _has_spare_spaces(path: Path) -> bool:
+    """Whether any space stands next to another, or at either end of a line."""
+    with path.open("rb") as file:
+        while block := file.read(MAX_LINE_BYTES) + file.readline():
+            codes = np.frombuffer(b"\n" + block + b"\n", np.uint8)
+            if (np.maximum(codes[1:], codes[:-1]) == ord(" ")).any():
+                return True
+    return False
 
 
 def _single_spaced(path: Path, target: Path) -> Path:
