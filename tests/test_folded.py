@@ -214,6 +214,13 @@ def test_a_derivative_is_the_slope_of_the_density(rows, columns, kind):
     assert_allclose(slopes, (f.pdf(x + step) - f.pdf(x - step)) / 2e-4, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_hundreds_of_columns(kind):
+    data, x = unit_data(300, 240), unit_queries(3, 240)
+    f = parzen.kde(data, 0.1, **KINDS[kind])
+    assert_allclose(f.logpdf(x), slow_logpdf(f, data, x), atol=1e-6)
+
+
 def test_odd_queries():
     f = parzen.kde(unit_data(3000, 12), 0.2, bounds=(0, None))
     x = np.full((4, 12), 0.3)

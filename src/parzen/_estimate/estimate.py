@@ -194,6 +194,9 @@ class KDE(FittedInLogs, Inference):
             raise ValueError(
                 f"{self._layout.labels[position]} holds categories, which have no mean; take a marginal of the others"
             )
+        if self._is_one_component and not (column.is_log or self._mixture.leaky or position in self._mixture.bounded):
+            rows, kernel = self._sample.select([position]), self._mixture.kernels[position]
+            return expectations.of_whole_kernels(rows, kernel.second_moment, self._mixture.scales.item(position))
         alone = self._mixture if self.dimension == 1 else self._marginal([position])
         if column.is_log:
             return expectations.moments_of_exponential(alone)

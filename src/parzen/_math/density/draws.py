@@ -10,13 +10,14 @@ import numpy as np
 from parzen._math.density.mixture import Component, Mixture
 from parzen._math.density.quantiles import extent, quantiles
 from parzen._math.folded import Fold
+from parzen._math.folded.terms import Factor, Term
 from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 
 _BATCH_VALUES, _BLOCK_VALUES = 1 << 21, 1 << 17
-_LEAST_TRIES = 512  # In a round of rejection, so that a few stubborn rows do not take many rounds.
+_LEAST_TRIES = 2048  # In a round of rejection, so that a few stubborn rows do not take many rounds.
 
 
 def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> Floats:
@@ -113,30 +114,35 @@ def _from_folded(fold: Fold, kernel: Kernel, scale: float, centres: Floats, rng:
     """A value from each centre's folded kernel. Noise that leaves the domain stands for an image's."""
     if (tilt := fold.tilt) is None or not len(centres):
         return fold.inside(centres + scale * kernel.draw(len(centres), rng))
-    (low, high), width = (fold.domain.low, fold.domain.high), fold.domain.width
+    low, high, width = fold.domain.low, fold.domain.high, fold.domain.width
     turns = fold.turns(centres.min(), centres.max(), tilt.cut)
-    drawn, left = np.empty(len(centres)), np.arange(len(centres))
+    factor = Factor(kernel.density, scale, fold, (Term(), *map(Term, turns)))
+    mirrors, weights = [turn for turn in turns if not turn.extra], np.zeros((2, len(centres)))
+    for turn in mirrors:
+        weights[turn.side] = fold.weights(turn, centres)
+    most, least = weights.max(axis=0, initial=1.0), weights.min(axis=0)
+    drawn, left = np.full(len(centres), np.nan), np.arange(len(centres))
     while left.size:
-        rows = np.repeat(left, _LEAST_TRIES // len(left) + 1)
-        starts = centres.take(rows)
-        ends = starts + scale * kernel.draw(len(rows), rng)
-        values, chances, most = fold.inside(ends), ((ends >= low) & (ends <= high)) * 1.0, np.ones(len(rows))
-        gains, losses = kernel.density(values - starts, scale) if tilt.cancellation > 1 else None, np.zeros(len(rows))
-        for turn in turns:
-            near = np.flatnonzero(turn.is_within(starts, tilt.cut))
-            weights, past = fold.weights(turn, starts.take(near)), -turn.depths(ends.take(near)) - turn.extra
-            chances[near] += np.maximum(weights, 0) * ((past > 0) & (past <= width))
-            most[near] = np.maximum(most.take(near), weights)
-            if gains is not None:
-                terms = weights * kernel.density(values.take(near) - turn.images(starts.take(near)), scale)
-                gains[near] += np.maximum(terms, 0)
-                losses[near] -= np.minimum(terms, 0)
-        if gains is not None:
-            chances *= 1 - losses / np.maximum(gains, 1e-300)
-        kept = np.flatnonzero(rng.random(len(rows)) * most < chances)
-        drawn[left] = np.nan
-        drawn[rows.take(kept)] = values.take(kept)
-        left = left[np.isnan(drawn[left])]
+        rows = left.repeat(_LEAST_TRIES // len(left) + 1)
+        ends, chances = centres.take(rows) + scale * kernel.draw(len(rows), rng), np.ones(len(rows))
+        for side, edge, inwards in ((0, low, 1), (1, high, -1)):
+            out = np.flatnonzero(ends > high if side else ends < low)
+            laps, near = np.floor(inwards * (edge - ends.take(out)) / width), rows.take(out)
+            is_made = inwards * (centres.take(near) - edge) + laps * min(width, 1e300) <= tilt.cut
+            chances[out] = np.where(laps > 0, is_made, weights[side].take(near))
+        kept = np.flatnonzero(rng.random(len(rows)) * most.take(rows) < chances)
+        rows, values = rows.take(kept), fold.inside(ends.take(kept))
+        if (signed := np.flatnonzero(least.take(rows) < 0)).size:  # Thin what a negative image cancels.
+            starts, at, losses = centres.take(rows[signed]), values.take(signed), np.zeros(len(signed))
+            for turn in mirrors:
+                losses -= np.minimum(weights[turn.side, rows[signed]], 0) * kernel.density(
+                    at - turn.images(starts), scale
+                )
+            net = factor(at, starts)
+            values[signed[rng.random(len(signed)) * (net + losses) > net]] = np.nan
+            rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
+        drawn[rows] = values
+        left = left[np.isnan(drawn.take(left))]
     return drawn
 
 

@@ -13,7 +13,7 @@ from parzen._math.density.mixture import Mixture
 from parzen._math.density.quantiles import extent
 from parzen._math.density.slicing import rows_of
 from parzen._math.kernels.categories import CategoryKernel
-from parzen._math.sample import Floats
+from parzen._math.sample import Floats, Sample
 
 _NEGLIGIBLE = 1e-14
 MAX_WHOLE_NUMBERS = 1 << 24
@@ -47,12 +47,16 @@ def mean_and_deviation(mixture: Mixture) -> tuple[float, float]:
                 if is_cut.all():
                     continue
                 whole = rows_of(whole, ~is_cut)
-        spread = math.hypot(whole.std(0)[0], math.sqrt(kernel.second_moment) * scale)
-        groups.append((part.coefficient * whole.total, whole.mean[0], spread))
+        groups.append((part.coefficient * whole.total, *of_whole_kernels(whole, kernel.second_moment, scale)))
     if cut and (edge := replace(mixture, components=tuple(cut), known_mass=None)).mass > _NEGLIGIBLE * mixture.mass:
         points, chances = quadrature(edge)
         groups.append((edge.mass, *_pooled(chances, points, np.zeros(1))))
     return _pooled(*np.array(groups).T)
+
+
+def of_whole_kernels(sample: Sample, second_moment: float, scale: float) -> tuple[float, float]:
+    """The mean and deviation of one column's kernels, where no bound cuts them."""
+    return sample.mean.item(0), math.hypot(sample.std(0).item(0), math.sqrt(second_moment) * scale)
 
 
 def _pooled(weights: Floats, means: Floats, deviations: Floats) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,19 +27,22 @@ _FINER = 32  # Interpolation magnifies an error at the nodes by up to 2.8, relat
 
 def tabulated(mixture: Mixture, function: Callable[[Mixture, Floats], Floats], queries: Floats) -> Floats:
     """A positive function of the mixture that is as smooth as its kernels, at (m,) queries; NaN where unsure."""
+    from parzen._loops.look_up import look_up  # First, so that the finer sums take the same routes every time.
+
     finer = replace(mixture, rtol=mixture.rtol / _FINER, known_mass=mixture.mass)
-    values = _from_table(finer, function, queries if queries.flags.carray else queries.copy())
+    from_table = partial(_from_table, finer, function, look_up)
+    values = from_table(queries if queries.flags.carray else queries.copy())
     left = np.flatnonzero(np.isnan(values))
     count = len(queries)
     while LEAST_QUERIES <= len(left) < 0.75 * count:  # Another table may serve what crowds at a pole or in a tail.
-        count, values[left] = len(left), _from_table(finer, function, queries.take(left))
+        count, values[left] = len(left), from_table(queries.take(left))
         left = left[np.isnan(values.take(left))]
     return values
 
 
-def _from_table(mixture: Mixture, function: Callable[[Mixture, Floats], Floats], queries: Floats) -> Floats:
-    from parzen._loops.look_up import look_up
-
+def _from_table(
+    mixture: Mixture, function: Callable[[Mixture, Floats], Floats], look_up: Callable[..., None], queries: Floats
+) -> Floats:
     values, domain = np.full(len(queries), np.nan), mixture.domains[0]
     some = np.sort(queries[:: len(queries) >> 10])
     some = some[(some >= domain.low) & (some <= domain.high) & (np.abs(some) < 1e300)]

@@ -10,6 +10,8 @@ from parzen._math.edges.slopes import fit_tilt
 from parzen._math.folded import Fold
 from parzen._math.folded.fold import MAX_LAPS
 
+_FREE_LAPS = 8  # Columns with no more do not count towards the limit.
+
 
 def with_edges(bare: Mixture, boundary: str, adjust: float | None = None) -> Mixture:
     """A mixture of the data alone, made right at its bounds. Periods always wrap.
@@ -37,14 +39,13 @@ def folded(bare: Mixture, boundary: str) -> Mixture:
         j for j in columns if boundary == "auto" and not domains[j].periodic and bare.scales[j] < 2 * domains[j].width
     ]
     folds: list[Fold | None] = [None] * bare.dimension
+    share = max(bare.rtol, 1e-16) / 64
+    laps = [bare.densities[j].reach(share) * bare.scales.item(j) * widest / domains[j].width for j in columns]
+    if (total := sum([count for count in laps if count > _FREE_LAPS])) > MAX_LAPS:
+        raise ValueError(
+            f"the kernels reach {total:.3g} widths of their bounds or periods, over the limit of {MAX_LAPS:,}; "
+            "use a smaller bandwidth"
+        )
     for j in columns:
-        if (
-            bare.densities[j].reach(max(bare.rtol, 1e-16) / 64) * bare.scales.item(j) * widest
-            > MAX_LAPS * domains[j].width
-        ):
-            raise ValueError(
-                f"the kernel reaches over {MAX_LAPS:,} times the width of its bounds or period, {domains[j].width:g}; "
-                "use a smaller bandwidth"
-            )
         folds[j] = Fold(domains[j], fit_tilt(bare, j, len(tilted)) if j in tilted else None)
     return replace(bare, folds=tuple(folds))

@@ -16,7 +16,7 @@ from parzen._math.sample import Floats
 from parzen._math.threads import run_ranges
 
 MAX_LAPS = 4096
-"""How many times the width of its domain a kernel may reach."""
+"""How many times the width of its domain a kernel may reach, added up over the columns."""
 
 FARTHEST = 1e100
 """In scales. Queries and images are kept this near the data, so that no square overflows."""
