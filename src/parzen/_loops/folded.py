@@ -85,32 +85,11 @@ def add_blocks(
                 store(products, i, load(row_weights, block * size + i))
                 store(exponents, i, splat(0.0))
             for j in range(queries.shape[1]):
-                root, own = roots[j], 0.0
-                for t in range(starts[j], starts[j + 1]):
-                    x, at, is_first = slopes[t] * queries[query, j], (block * terms + t) * size, t == starts[j]
-                    low, high = x - ranges[block, t, 1], x - ranges[block, t, 0]
-                    first, last = pieces_between(table, offsets[j], offsets[j + 1], low, high)
-                    if root > 0 and is_first:
-                        own = -((max(-low, high) * root) ** 2)
-                        for i in range(0, size, LANES):
-                            gap = (x - load(places, at + i)) * root
-                            store(factors, i, splat(1.0))
-                            store(tops, i, 0.0 - gap * gap)
-                    elif root > 0:
-                        if -((max(low, -high, 0.0) * root) ** 2) > own + faintest:
-                            for i in range(0, size, LANES):
-                                gap = (x - load(places, at + i)) * root
-                                _merge(factors, tops, i, load(weights, at + i), 0.0 - gap * gap, is_quick)
-                    elif is_first or log_bound(table, first, last, low, high) > -np.inf:
-                        for i in range(0, size, LANES):
-                            factor, exponent = profile_at(table, first, last, x - load(places, at + i))
-                            factor *= load(weights, at + i)
-                            exponent = where(0.0, absolute(factor), exponent, _NOTHING)
-                            if is_first:
-                                store(factors, i, factor)
-                                store(tops, i, exponent)
-                            else:
-                                _merge(factors, tops, i, factor, exponent, False)
+                column = (starts[j], starts[j + 1], slopes, queries[query, j])
+                if roots[j] > 0:
+                    _bells(places, weights, ranges, block, column, roots[j], faintest, is_quick, factors, tops)
+                else:
+                    _profiles(places, weights, ranges, block, column, table, offsets[j], offsets[j + 1], factors, tops)
                 for i in range(0, size, LANES):
                     product, exponent = load(products, i) * load(factors, i), load(exponents, i) + load(tops, i)
                     if j % 4 == 3:  # Keep a product of many within the range of floats.
@@ -128,6 +107,55 @@ def add_blocks(
             sums[0, query], sums[1, query], sums[2, query] = total, magnitude, shift
             if magnitude > 0:
                 sums[3, query] = shift + log2_floor(magnitude) + log_share
+
+
+@inline
+def _bells(
+    places: Floats, weights: Floats, ranges: Floats, block: int, column: Any, root: float, faintest: float,
+    is_quick: bool, factors: Any, tops: Any,
+) -> None:  # fmt: skip
+    """A Gaussian column's sums, as ``factors * 2**tops``."""
+    (begin, end, _, x), (_, terms, size) = column, places.shape
+    own = max(ranges[block, begin, 1] - x, x - ranges[block, begin, 0]) * root
+    for i in range(0, size, LANES):
+        gap = (x - load(places, (block * terms + begin) * size + i)) * root
+        store(factors, i, splat(1.0))
+        store(tops, i, 0.0 - gap * gap)
+    for t in range(begin + 1, end):
+        nearest = max(x - ranges[block, t, 1], ranges[block, t, 0] - x, 0.0) * root
+        if own * own - nearest * nearest > faintest:
+            at = (block * terms + t) * size
+            if is_quick:
+                for i in range(0, size, LANES):
+                    gap = (x - load(places, at + i)) * root
+                    _merge(factors, tops, i, load(weights, at + i), 0.0 - gap * gap, True)
+            else:
+                for i in range(0, size, LANES):
+                    gap = (x - load(places, at + i)) * root
+                    _merge(factors, tops, i, load(weights, at + i), 0.0 - gap * gap, False)
+
+
+@inline
+def _profiles(
+    places: Floats, weights: Floats, ranges: Floats, block: int, column: Any, table: Floats, start: int, stop: int,
+    factors: Any, tops: Any,
+) -> None:  # fmt: skip
+    """The same for the profile in rows ``start:stop`` of the table."""
+    (begin, end, slopes, query), (_, terms, size) = column, places.shape
+    for t in range(begin, end):
+        x, at = slopes[t] * query, (block * terms + t) * size
+        low, high = x - ranges[block, t, 1], x - ranges[block, t, 0]
+        first, last = pieces_between(table, start, stop, low, high)
+        if t == begin or log_bound(table, first, last, low, high) > -np.inf:
+            for i in range(0, size, LANES):
+                factor, exponent = profile_at(table, first, last, x - load(places, at + i))
+                factor *= load(weights, at + i)
+                exponent = where(0.0, absolute(factor), exponent, _NOTHING)
+                if t == begin:
+                    store(factors, i, factor)
+                    store(tops, i, exponent)
+                else:
+                    _merge(factors, tops, i, factor, exponent, False)
 
 
 @inline
