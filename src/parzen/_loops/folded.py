@@ -70,7 +70,7 @@ def add_blocks(
     0``, starts with the point's own term, and drops those that are under ``2**faintest`` of that.
     """
     starts, slopes, roots, table, offsets = shape
-    count, terms, size = places.shape
+    count, _, size = places.shape
     products, exponents = scratch(MAX_BLOCK, np.float64), scratch(MAX_BLOCK, np.float64)
     factors, tops = scratch(MAX_BLOCK, np.float64), scratch(MAX_BLOCK, np.float64)
     live = 0

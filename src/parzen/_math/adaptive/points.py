@@ -40,8 +40,11 @@ def adapt_points(
 
 def _variances(pilot: Floats, counts: Floats) -> Floats:
     """Each kernel's variance, as a multiple of the fixed kernel's."""
-    votes = counts * (pilot < pilot.max() * (1 - 1e-9))  # A point mass does not set the scale for the other rows.
-    anchor = np.quantile(pilot, _ANCHOR_LEVEL, weights=votes, method="inverted_cdf") if votes.any() else pilot.max()
+    is_voting = pilot < pilot.max() * (1 - 1e-9)  # A point mass does not set the scale for the other rows.
+    anchor = pilot.max()
+    if is_voting.any():
+        votes = None if counts.min() == counts.max() else counts[is_voting]
+        anchor = np.quantile(pilot[is_voting], _ANCHOR_LEVEL, weights=votes, method="inverted_cdf")
     variances = _ANCHOR_FACTOR**2 * (anchor / (pilot + 1e-300)) ** (2 * _POWER)
     return variances.clip(2.0**_FIRST_RUNG, 2.0**_LAST_RUNG)
 
@@ -51,12 +54,13 @@ def _ladder(centres: Floats, weights: Floats, variances: Floats) -> list[Layer]:
 
     Rounding to the nearest layer instead would leave ridges in the estimate where one layer gives way to the next.
     """
-    rungs = np.floor(np.log2(variances))
-    upper = variances / 2**rungs - 1
-    layers = []
+    fractions, exponents = np.frexp(variances)
+    rungs, upper = (exponents - 1).astype(np.int8), weights * (2 * fractions - 1)
+    layers, lower, below = [], weights - upper, np.empty(0, np.intp)
     for rung in range(_FIRST_RUNG, _LAST_RUNG + 1):
-        shares = weights * ((rungs == rung) * (1 - upper) + (rungs == rung - 1) * upper)
-        members = np.flatnonzero(shares > 1e-300)
-        if len(members):
-            layers.append(Layer(centres.take(members, axis=1), shares[members], 2 ** (rung / 2)))
+        own = np.flatnonzero(rungs == rung)
+        members, shares = np.concatenate([own, below]), np.concatenate([lower.take(own), upper.take(below)])
+        is_live, below = shares > 1e-300, own
+        if is_live.any():
+            layers.append(Layer(centres.take(members[is_live], axis=1), shares[is_live], 2 ** (rung / 2)))
     return layers

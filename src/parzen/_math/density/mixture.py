@@ -24,6 +24,7 @@ from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
+from parzen._math.threads import run_ranges
 
 AnyKernel = Kernel | CategoryKernel
 AnySum = KernelSum | FoldedSum
@@ -252,11 +253,12 @@ class Mixture:
                 grid.swapaxes(0, j)[(axes[j] < low) | (axes[j] > high)] = 0
         return np.maximum(grid, 0.0, out=grid)
 
-    def inside_shares(self, component: Component, columns: Sequence[int]) -> Floats:
+    def inside_shares(self, component: Component, columns: Sequence[int], rows: slice = slice(None)) -> Floats:
         """For each point, the share of its kernel that lies within the bounds of these columns."""
-        shares, scales = np.ones(component.sample.rows), self.scales_of(component)
+        points, scales = component.sample.columns[:, rows], self.scales_of(component)
+        shares = np.ones(points.shape[1])
         for j in (j for j in self.bounded if j in columns):
-            values, kernel, scale, domain = component.sample.columns[j], self.kernels[j], scales[j], self.domains[j]
+            values, kernel, scale, domain = points[j], self.kernels[j], scales[j], self.domains[j]
             if fold := self.fold_of(j):
                 assert isinstance(kernel, Kernel)
                 fold.weigh(shares, kernel, scale, values, self.rtol / self.dimension, component.sample.workers)
@@ -284,10 +286,18 @@ class Mixture:
         if self.dimension == 1 and not self.folds:
             corner = np.array([[self.domains[0].high]])
             return float(np.exp(self._log_box_weight(corner, upper=False))[0])
-        shares = zip(self.components, self.masses, strict=True)
-        return sum(
-            p.coefficient * float(s.sum() if p.sample.weights is None else s @ p.sample.weights) for p, s in shares
-        )
+        return sum(self._weight_inside(k) for k in range(len(self.components)))
+
+    def _weight_inside(self, k: int) -> float:
+        part = self.components[k]
+        masses = self.masses[k] if self.dimension > 1 else None  # One column's would take as much memory as it does.
+
+        def weight(start: int, stop: int) -> float:
+            rows, weights = slice(start, stop), part.sample.weights
+            shares = self.inside_shares(part, [0], rows) if masses is None else masses[rows]
+            return float(shares.sum() if weights is None else np.einsum("i,i", shares, weights[rows]))
+
+        return part.coefficient * sum(run_ranges(weight, part.sample.rows, 1 << 17, part.sample.workers))
 
     @cached_property
     def masses(self) -> list[Floats]:
