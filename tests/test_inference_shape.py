@@ -303,3 +303,15 @@ def test_modes_beside_edges_are_local_maxima(rng, options):
     modes, steps = f.modes(), 0.004 * np.r_[np.eye(3), -np.eye(3)]
     assert modes.significant.sum() == 1
     assert (f.pdf(modes.x[:, None] + steps) <= modes.density[:, None] * (1 + 2e-6)).all()
+
+
+@pytest.mark.parametrize("rows", [500, LARGE])
+@pytest.mark.parametrize("q", [1, 2])
+def test_an_outlier_beyond_the_precision_of_floats_changes_no_feature(rng, rows, q):
+    data = rng.normal(size=(rows, q)) + 5 * rng.integers(2, size=(rows, 1))
+    plain, f = parzen.kde(data, 0.4), parzen.kde(np.r_[data, [[-1e18] * q]], 0.4)
+    assert f.modes().x[f.modes().significant] == pytest.approx(plain.modes().x[:2], abs=1e-3)
+    assert f.hdr(0.5).level == pytest.approx(plain.hdr(0.5).level, rel=0.02)
+    assert f.confidence_band(data[:99]).critical_value == pytest.approx(
+        plain.confidence_band(data[:99]).critical_value, 0.05
+    )

@@ -11,6 +11,7 @@ from parzen._math.cells import accumulate
 from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
 from parzen._math.sample import Floats, Sample
 
+_MOST_STEPS = 1e12
 _MAX_LINE_CELLS = 1 << 15
 _MOST_NUMPY_TERMS = 1 << 25
 
@@ -34,7 +35,11 @@ def _ranks(keys: np.ndarray, span: float) -> tuple[np.ndarray, int]:
 
 def axis_cells(values: Floats, width: float, origin: float | None = None) -> tuple[np.ndarray, int]:
     """Each value's number among the occupied cells of one axis, and how many those are."""
-    positions = np.floor((values - (values.min() if origin is None else origin)) / width)
+    low, high = float(values.min()), float(values.max())
+    if high - low > _MOST_STEPS * width:  # Measured from a far outlier, the other values would all round alike.
+        origin = float(np.median(values)) if origin is None or origin == low else origin
+        return _ranks(np.floor((values - origin) / width), np.inf)
+    positions = np.floor((values - (low if origin is None else origin)) / width)
     positions -= positions.min()
     return _ranks(positions, float(positions.max()))
 

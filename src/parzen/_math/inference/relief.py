@@ -70,16 +70,16 @@ class Relief:
         if mixture.discrete:
             nodes = whole_numbers(mixture, 1e-17)
             return nodes, self.heights(nodes[None])
-        stretches = []
+        # Measured from a far outlier, the other values would all round alike.
+        stretches, middle = [], float(np.median(mixture.components[0].sample.glimpse[0]))
         for part in mixture.components:
             width = min(part.factor * mixture.scales[0] * math.sqrt(kernel.second_moment), (high - low) / 8)
             sample = binning.condensed(part.sample, width / 2) if part.sample.rows > SMALL_ROWS else part.sample
-            values = sample.columns[0]
-            used = np.floor((values[binning.members(*binning.axis_cells(values, width / 2))] - low) / width)
+            used = np.unique(np.floor((sample.columns[0] - middle) / width))
             around = np.arange(-3 - (math.ceil(min(width, 40)) if self.logged else 0), 4)  # Dividing by x moves peaks.
             fine = _NODES_PER_BANDWIDTH * (4 if kernel.density.knots else 1)
             stretches.append(
-                low + width * (np.unique(used[:, None] + around)[:, None] + np.arange(fine) / fine).ravel()
+                middle + width * (np.unique(used[:, None] + around)[:, None] + np.arange(fine) / fine).ravel()
             )
         if self.logged:
             low = max(min(low, *(stretch[0] for stretch in stretches)), mixture.domains[0].low)
