@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from parzen._math.bandwidth.pair_sums import fast_length
-from parzen._math.bandwidth.subsample import representative
+from parzen._math.bandwidth.subsample import interleaved
 from parzen._math.bandwidth.thumb import normal_factor
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import binned_power, is_grainy
@@ -18,6 +18,7 @@ from parzen._math.threads import run_ranges
 # By columns: the rows from which to bin, cells in a normal-reference bandwidth, the most cells, and the longest lag.
 _BINNING = {2: (300, 4.0, 512, 90), 3: (600, 2.0, 96, 28)}
 _TABLE_VALUES = 1 << 20
+_MOST_SUBSAMPLES = 8  # A long table can afford to pool several, which lowers their noise.
 _BLOCK = 1 << 15
 _FEW_ROWS = 1 << 12
 _FEW_COLUMNS = 40
@@ -42,9 +43,15 @@ def pairs_of(sample: Sample, centres: Floats, scales: Floats, shape: Floats | No
     matrix = 1 / scales[:, None] if shape is None else np.linalg.inv(shape) / scales
     if q in _BINNING and sample.rows > _BINNING[q][0]:
         return _binned(sample, centres, matrix)
-    if sample.rows > (most := math.isqrt(2 * _TABLE_VALUES // q)):
-        sample = representative(sample, centres, scales, most)
-    return _listed(_mapped(sample.columns, centres, matrix), sample)
+    most = math.isqrt(2 * _TABLE_VALUES // q)
+    count = min(max(sample.rows // (16 * most), 1), _MOST_SUBSAMPLES)
+    parts = [sample] if sample.rows <= most else interleaved(sample, centres, scales, most, count)
+    tables = [_listed(_mapped(part.columns, centres, matrix), part) for part in parts]
+    if len(tables) == 1:
+        return tables[0]
+    differences, weights, owns, sizes = zip(*tables, strict=True)
+    size = len(sizes) / sum(1 / size for size in sizes)
+    return Pairs(np.hstack(differences), np.concatenate(weights) / len(tables), sum(owns) / len(tables), size)
 
 
 def _mapped(columns: Floats, centres: Floats, matrix: Floats) -> Floats:

@@ -28,7 +28,7 @@ def representative(sample: Sample, centres: Floats, scales: Floats, most: int) -
         np.einsum("i,ik->k", slant, sample.columns[:, start:stop] - centres[:, None], out=key[start:stop])
 
     run_ranges(project, sample.rows, max(_BLOCK // sample.dimension, 256), sample.workers)
-    middles = (np.arange(most) + 0.5 + 0.01 / np.pi) / most  # Never at the end of a row's share.
+    middles = _middles(most)
     if not sample.is_counts and (rows := _ranked(key, (middles * sample.rows).astype(np.intp), most)) is not None:
         if sample.weights is None:
             return Sample.of(sample.columns[:, rows], np.ones(most), is_counts=True)
@@ -46,6 +46,23 @@ def representative(sample: Sample, centres: Floats, scales: Floats, most: int) -
         kept, counts = np.unique(np.searchsorted(np.cumsum(counts), middles * sample.total), return_counts=True)
         starts = starts[kept]
     return Sample.of(sample.columns[:, order[starts]], counts.astype(np.float64), is_counts=True)
+
+
+def interleaved(sample: Sample, centres: Floats, scales: Floats, most: int, count: int) -> list[Sample]:
+    """Up to ``count`` such subsamples, whose rows take turns along the line."""
+    rows = representative(sample, centres, scales, most * count)
+    assert rows.weights is not None
+    if rows.rows <= most:
+        return [rows]
+    if not rows.is_counts:
+        return [Sample.of(rows.columns[:, turn::count], rows.weights[turn::count]) for turn in range(count)]
+    places = rows.weights.cumsum().searchsorted(_middles(most * count) * rows.total)
+    picks = (np.unique(places[turn::count], return_counts=True) for turn in range(count))
+    return [Sample.of(rows.columns[:, kept], counts.astype(np.float64), is_counts=True) for kept, counts in picks]
+
+
+def _middles(count: int) -> Floats:
+    return (np.arange(count) + 0.5 + 0.01 / np.pi) / count  # Never at the end of a row's share.
 
 
 def _ranked(key: Floats, ranks: np.ndarray, most: int) -> np.ndarray | None:
