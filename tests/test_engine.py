@@ -164,7 +164,7 @@ def test_numpy_alone_gives_the_same_sums(name, shape):
     points[0, -3:] = np.nan, np.inf, -1e300
     scales, kernel = scales_for(name, 1), parzen.kernel(name)
     plain, exact = KernelSum(sample, scales, 1e-6), KernelSum(sample, scales, 0.0)
-    plain._numpy_terms = 1 << 30
+    plain.numpy_terms = 1 << 30
     for profile in (kernel.density, kernel.cumulative, kernel.survival):
         np.testing.assert_allclose(plain.values([profile], points), exact.values([profile], points), 1e-6, 1e-305)
     peak = exact.values([kernel.density], sample.columns).max()
@@ -291,7 +291,7 @@ def test_a_product_of_many_kernels_does_not_underflow(rows):
     sample, points, scales = Sample.of(rng.random((1500, rows))), rng.random((1500, 8)), np.full(1500, 1.0)
     for limit in (0, 1 << 30):  # The loops, then NumPy.
         sums = KernelSum(sample, scales, 1e-6)
-        sums._numpy_terms = limit
+        sums.numpy_terms = limit
         found = sums.logs([parzen.kernel("epanechnikov").density] * 1500, points)
         assert_logs_close(found, exact_logs(sample, scales, LOG_KERNELS["epanechnikov"], points), 1e-6)
 
@@ -354,3 +354,7 @@ def test_far_tails_of_a_large_sample_need_no_sorting(shape, offset):
     np.testing.assert_allclose(sums.values(profiles, points), np.exp(exact), rtol=1e-6)
     assert "line" not in sums._built
     assert_logs_close(sums.logs(profiles, points), exact, 1e-6)
+
+
+def test_the_effective_size_of_weights_whose_squares_underflow():
+    assert Sample.of(np.arange(4.0), np.array([1.0, 1.0, 2.0, 4.0]) * 1e-170).effective_size == pytest.approx(64 / 22)

@@ -83,7 +83,10 @@ class Sample:
         """The n of every formula: the number of observations, or Kish's (Σw)²/Σw² for relative weights."""
         if self.weights is None or self.is_counts:
             return self.total
-        return self.total**2 / float(np.einsum("i,i", self.weights, self.weights))
+        total, squares = self.total, float(np.einsum("i,i", self.weights, self.weights))
+        if squares < 1e-280:  # The squares of an adaptive component's weights can underflow.
+            return 1 / float(np.square(self.weights / total).sum())
+        return total**2 / squares
 
     def squared_weights(self) -> Sample:
         """The sample whose sums are those of w² over the observations. A count is that many weights of one."""
@@ -103,7 +106,8 @@ class Sample:
             total = float(stop - start if weights is None else weights.sum())
             mean = (scaled.sum(axis=1) if weights is None else np.einsum("in,n->i", scaled, weights)) / total
             scaled -= mean[:, None]
-            return total, mean, np.einsum("in,jn->ij", scaled, scaled if weights is None else scaled * weights)
+            other = scaled if weights is None else scaled * weights
+            return total, mean, scaled @ other.T if len(scaled) > 3 else np.einsum("in,jn->ij", scaled, other)
 
         blocks = run_ranges(block_moments, self.rows, _BLOCK // self.dimension, self.workers)
         total, mean, scatter = blocks[0]

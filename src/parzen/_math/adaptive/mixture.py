@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from parzen._math.adaptive import adapt
+from parzen._math.binning import combinations
 from parzen._math.density.mixture import Component, Mixture
 from parzen._math.density.slicing import of_columns, rows_of
+from parzen._math.density.weights import inside_shares
 from parzen._math.edges import folded
-from parzen._math.engine.category_sum import combinations
 from parzen._math.folded import Fold
 from parzen._math.folded.images import Images
 from parzen._math.sample import Sample
@@ -37,7 +38,7 @@ def _tamed(mixture: Mixture, part: Component) -> Component:
     """A layer that gains the less mass from its images the wider it is: its rows are too sparse to show a slope."""
     if part.factor <= 1 or not (tilted := [j for j in mixture.leaky if mixture.fold_of(j)]):
         return part
-    factors, weights = mixture.inside_shares(part, tilted) ** (part.factor**-2 - 1), part.sample.weights
+    factors, weights = inside_shares(mixture, part, tilted) ** (part.factor**-2 - 1), part.sample.weights
     return replace(part, sample=replace(part.sample, weights=factors if weights is None else factors * weights))
 
 

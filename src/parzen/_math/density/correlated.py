@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from parzen._math.density.mixture import Mixture, log_sum
+from parzen._math.density.mixture import Mixture
+from parzen._math.density.weights import log_sum
 from parzen._math.engine import KernelSum
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.sample import Floats

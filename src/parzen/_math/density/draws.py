@@ -9,6 +9,7 @@ import numpy as np
 
 from parzen._math.density.mixture import Component, Mixture
 from parzen._math.density.quantiles import extent, quantiles
+from parzen._math.density.weights import inside_shares
 from parzen._math.folded import Fold
 from parzen._math.folded.terms import Factor, Term
 from parzen._math.kernels.categories import CategoryKernel
@@ -68,7 +69,7 @@ def _by_folded_mass(mixture: Mixture, part: Component) -> Component:
     if not (tilted := [j for j in mixture.leaky if mixture.fold_of(j)]):
         return part
     is_whole = tilted == mixture.leaky and len(mixture.components) == 1
-    masses, sample = mixture.masses[0] if is_whole else mixture.inside_shares(part, tilted), part.sample
+    masses, sample = mixture.masses[0] if is_whole else inside_shares(mixture, part, tilted), part.sample
     weights = masses if sample.weights is None else masses * sample.weights
     return replace(part, sample=Sample(sample.columns, sample.low, sample.high, weights, False, sample.workers))
 

@@ -6,7 +6,6 @@ Adaptive smoothing gives components their own widths. Points are always shaped (
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from parzen._math.density.tabulated import LEAST_QUERIES, tabulated
+from parzen._math.density.weights import inside_shares, log_sum, mass_inside, summed_log_probability
 from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
 from parzen._math.engine.category_sum import CategorySum
@@ -24,14 +24,12 @@ from parzen._math.kernels.categories import CategoryKernel
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
-from parzen._math.threads import run_ranges
 
 AnyKernel = Kernel | CategoryKernel
 AnySum = KernelSum | FoldedSum
 
 _CANCELLATION = 64  # The most by which negative components may magnify the relative error.
 _MANY_POINTS = 1024
-_MOST_EDGES = 3  # For inclusion and exclusion, whose work doubles with each.
 
 
 @dataclass(frozen=True)
@@ -104,17 +102,15 @@ class Mixture:
     def fold_of(self, column: int) -> Fold | None:
         return self.folds[column] if self.folds else None
 
-    def _folded_sums(self, part: Component) -> FoldedSum:
+    def folded_sums(self, part: Component) -> FoldedSum:
         summing = partial(_plain_sums, self.scales_of(part), self.discrete)
         return FoldedSum(part.sample, self.folds or [None] * self.dimension, self.tolerance, summing)
 
     def _sums_of(self, part: Component) -> AnySum:
         if self.folds:
-            return self._folded_sums(part)
-        if self.discrete:
-            return CategorySum(part.sample, self.scales_of(part), self.tolerance, self.discrete)
+            return self.folded_sums(part)
         if self.root is None:
-            return KernelSum(part.sample, self.scales_of(part), self.tolerance)
+            return _plain_sums(self.scales_of(part), self.discrete, part.sample, self.tolerance)
         whitened = part.sample.with_columns(self.whitened(part.sample.columns))
         return KernelSum(whitened, np.full(self.dimension, part.factor), self.tolerance)
 
@@ -173,10 +169,8 @@ class Mixture:
         return self._inside(self._pdf, points, 0.0)
 
     def _suits_table(self) -> bool:
-        sums, fold = self.sums[0], self.fold_of(0)
         is_smooth = self.dimension == 1 and not self.densities[0].knots and self.rtol >= 1e-9
-        is_compiled = (sums.plain if isinstance(sums, FoldedSum) else sums)._is_compiled
-        return is_smooth and is_compiled and (len(self.sums) > 1 or fold is not None)
+        return is_smooth and self.sums[0].is_compiled and (len(self.sums) > 1 or self.fold_of(0) is not None)
 
     def _pdf(self, points: Floats) -> Floats:
         whitened, densities = self.whitened(points), self.densities
@@ -253,24 +247,6 @@ class Mixture:
                 grid.swapaxes(0, j)[(axes[j] < low) | (axes[j] > high)] = 0
         return np.maximum(grid, 0.0, out=grid)
 
-    def inside_shares(self, component: Component, columns: Sequence[int], rows: slice = slice(None)) -> Floats:
-        """For each point, the share of its kernel that lies within the bounds of these columns."""
-        points, scales = component.sample.columns[:, rows], self.scales_of(component)
-        shares = np.ones(points.shape[1])
-        for j in (j for j in self.bounded if j in columns):
-            values, kernel, scale, domain = points[j], self.kernels[j], scales[j], self.domains[j]
-            if fold := self.fold_of(j):
-                assert isinstance(kernel, Kernel)
-                fold.weigh(shares, kernel, scale, values, self.rtol / self.dimension, component.sample.workers)
-                continue
-            reach, room = kernel.density.reach(1e-18) * scale, 1e100 * scale
-            near = np.flatnonzero((values <= domain.low + reach) | (values >= domain.high - reach))
-            low, high = (np.clip(end - values[near], -room, room) for end in (domain.low, domain.high))
-            # By symmetry, take the difference in the lower tail, where it keeps its digits.
-            low, high = np.where(low > 0, -high, low), np.where(low > 0, -low, high)
-            shares[near] *= kernel.cumulative(high, scale) - kernel.cumulative(low, scale)
-        return shares
-
     @property
     def leaky(self) -> list[int]:
         """The columns in whose bounds a kernel may not have a mass of one."""
@@ -283,94 +259,32 @@ class Mixture:
             return self.known_mass
         if not self.bounded or not self.leaky:
             return sum(part.coefficient * part.sample.total for part in self.components)
-        if self.dimension == 1 and not self.folds:
-            corner = np.array([[self.domains[0].high]])
-            return float(np.exp(self._log_box_weight(corner, upper=False))[0])
-        return sum(self._weight_inside(k) for k in range(len(self.components)))
-
-    def _weight_inside(self, k: int) -> float:
-        part = self.components[k]
-        masses = self.masses[k] if self.dimension > 1 else None  # One column's would take as much memory as it does.
-
-        def weight(start: int, stop: int) -> float:
-            rows, weights = slice(start, stop), part.sample.weights
-            shares = self.inside_shares(part, [0], rows) if masses is None else masses[rows]
-            return float(shares.sum() if weights is None else np.einsum("i,i", shares, weights[rows]))
-
-        return part.coefficient * sum(run_ranges(weight, part.sample.rows, 1 << 17, part.sample.workers))
+        return mass_inside(self)
 
     @cached_property
     def masses(self) -> list[Floats]:
         """For each component, the share of each point's kernel that lies inside the box."""
-        return [self.inside_shares(part, self.leaky) for part in self.components]
+        return [inside_shares(self, part, self.leaky) for part in self.components]
 
     def log_probability(self, points: Floats, upper: bool) -> Floats:
         """The log of the chance that every column is at most (or, if ``upper``, above) its entry of each point."""
         if points.shape[1] >= LEAST_QUERIES and self._suits_table():
-            chances = tabulated(self, lambda finer, nodes: np.exp(finer._log_probability(nodes, upper)), points[0])
+            chances = tabulated(
+                self, lambda finer, nodes: np.exp(summed_log_probability(finer, nodes, upper)), points[0]
+            )
             chances[(points[0] <= self.domains[0].low) | (points[0] >= self.domains[0].high)] = np.nan
-            return _patched(np.log(np.minimum(chances, 1.0)), partial(self._log_probability, upper=upper), points)
-        return self._log_probability(points, upper)
-
-    def _log_probability(self, points: Floats, upper: bool) -> Floats:
-        if self.root is not None:
-            from parzen._math.density.correlated import log_orthant_weight
-
-            return np.minimum(log_orthant_weight(self, points, upper) - math.log(self.mass), 0)
-        if self.discrete:
-            points = points.copy()
-            points[self.discrete] = np.floor(points[self.discrete]) + 0.5
-        lows, highs = self._corners
-        is_inner = ((points > lows) & (points < highs)).all()
-        logs = self._log_box_weight(points if is_inner else points.clip(lows, highs), upper)
-        np.minimum(np.subtract(logs, math.log(self.mass), out=logs), 0.0, out=logs)
-        if not is_inner:
-            is_below, is_above = points <= lows, points >= highs
-            logs[(is_below if upper else is_above).all(axis=0)] = 0.0
-            logs[(is_above if upper else is_below).any(axis=0)] = -np.inf
-            logs[np.isnan(points).any(axis=0)] = np.nan
-        return logs
+            return _patched(
+                np.log(np.minimum(chances, 1.0)), partial(summed_log_probability, self, upper=upper), points
+            )
+        return summed_log_probability(self, points, upper)
 
     @cached_property
-    def _corners(self) -> Floats:
+    def corners(self) -> Floats:
+        """The low and the high corner of the box, as (q, 1) points."""
         return np.array([[[domain.low] for domain in self.domains], [[domain.high] for domain in self.domains]])
 
-    def _log_box_weight(self, points: Floats, upper: bool) -> Floats:
-        """The weight between each point and the box's lower (or upper) corner."""
-        ends = {j: self.domains[j].high if upper else self.domains[j].low for j in self.bounded}
-        ends = {j: end for j, end in ends.items() if math.isfinite(end)}
-        if self.folds or len(ends) > _MOST_EDGES:
-            folded = (
-                s if isinstance(s, FoldedSum) else self._folded_sums(p)
-                for p, s in zip(self.components, self.sums, strict=True)
-            )
-            profiles = [kernel.cumulative for kernel in self.kernels]
-            logs = [sums.log_box(self.densities, profiles, self.domains, points, upper) for sums in folded]
-            return self.log_total(logs, [math.log(abs(part.coefficient)) for part in self.components])
-        profiles = [kernel.survival if upper else kernel.cumulative for kernel in self.kernels]
-        logs, signs = self._weighted_logs(profiles, points), [math.copysign(1, p.coefficient) for p in self.components]
-        for count in range(1, len(ends) + 1):  # By inclusion and exclusion.
-            for chosen in itertools.combinations(ends, count):
-                corner = (points[:, :1] if count == self.dimension else points).copy()
-                corner[list(chosen)] = [[ends[j]] for j in chosen]
-                if count < self.dimension or not corner.size:
-                    logs += self._weighted_logs(profiles, corner)
-                else:
-                    logs += self._at_corner.get(upper) or self._at_corner.setdefault(
-                        upper, self._weighted_logs(profiles, corner)
-                    )
-                signs += [sign * (-1) ** count for sign in signs[: len(self.components)]]
-        return log_sum(logs, signs)
-
-    def _weighted_logs(self, profiles: Sequence[Profile], points: Floats) -> list[Floats]:
-        logs = [sums.logs(profiles, points) for sums in self.sums]
-        for part, row in zip(self.components, logs, strict=True):
-            if abs(part.coefficient) != 1:
-                row += math.log(abs(part.coefficient))
-        return logs
-
     @cached_property
-    def _at_corner(self) -> dict[bool, list[Floats]]:
+    def at_corner(self) -> dict[bool, list[Floats]]:
         """The components' log weights past the box's upper or lower corner, once they have been needed."""
         return {}
 
@@ -391,12 +305,3 @@ def _patched(values: Floats, evaluate: Callable[[Floats], Floats], points: Float
 
 def _plain_sums(scales: Floats, discrete: list[int], sample: Sample, tolerance: float) -> KernelSum:
     return CategorySum(sample, scales, tolerance, discrete) if discrete else KernelSum(sample, scales, tolerance)
-
-
-def log_sum(logs: Sequence[Floats], signs: Sequence[float]) -> Floats:
-    """``log Σ sign exp(log)``, or -inf where the sum is not positive."""
-    if len(logs) == 1:
-        return logs[0]
-    top = np.maximum(np.max(np.broadcast_arrays(*logs), axis=0), -1e308)
-    with np.errstate(divide="ignore"):
-        return top + np.log(np.maximum(sum(sign * np.exp(log - top) for log, sign in zip(logs, signs, strict=True)), 0))

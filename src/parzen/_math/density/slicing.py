@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from parzen._math.density.mixture import Component, Mixture
+from parzen._math.density.weights import inside_shares
 from parzen._math.folded.terms import Factor
 from parzen._math.sample import Floats, Sample
 from parzen._math.sketch.condensed import Condensed
@@ -20,9 +21,9 @@ def marginal(mixture: Mixture, kept: list[int]) -> Mixture:
     for k, part in enumerate(mixture.components):
         sample: Sample | None = part.sample.select(kept)
         if sample and len(dropped) > len(kept) and all(map(mixture.fold_of, mixture.bounded)):
-            sample = _reweighted(sample, mixture.masses[k] / mixture.inside_shares(part, kept))
+            sample = _reweighted(sample, mixture.masses[k] / inside_shares(mixture, part, kept))
         elif sample and dropped:
-            sample = _reweighted(sample, mixture.inside_shares(part, dropped))
+            sample = _reweighted(sample, inside_shares(mixture, part, dropped))
         if sample:
             parts.append(Component(sample, part.factor, part.coefficient))
     covariance = None if mixture.root is None else mixture.root[kept] @ mixture.root[kept].T

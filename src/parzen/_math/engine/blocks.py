@@ -27,7 +27,7 @@ class Blocks:
         dimension = sample.dimension
         size = MAX_BLOCK if dimension > 3 else MAX_BLOCK // 2 if is_gaussian else MAX_BLOCK // 4
         count = -(-sample.rows // size)
-        self.order = _kd_order(sample, scales, size) if is_ordered else np.arange(sample.rows)
+        self.order = kd_order(sample, scales, size) if is_ordered else np.arange(sample.rows)
         self.origin = sample.glimpse[:, sample.glimpse.shape[1] // 2].copy() if is_gaussian else np.zeros(dimension)
         self.factor = math.sqrt(LOG2_E / 2) / scales if is_gaussian else np.ones(dimension)
         self.blocks, self.boxes = aligned_zeros((count, dimension, size)), np.empty((2 * count - 1, 2, dimension))
@@ -80,7 +80,7 @@ class Blocks:
         return totals, shifts
 
 
-def _kd_order(sample: Sample, scales: Floats, size: int) -> np.ndarray:
+def kd_order(sample: Sample, scales: Floats, size: int) -> np.ndarray:
     """Rows in the order of a tree that halves each run of blocks along its widest column."""
     order = np.arange(sample.rows)
 

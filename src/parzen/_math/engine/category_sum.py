@@ -34,19 +34,8 @@ class CategorySum(KernelSum):
     def logs(self, profiles: Sequence[Profile], queries: Floats) -> Floats:
         return self._by_combination(profiles, queries, KernelSum.logs)
 
-    def logs_of_others(self, profiles: Sequence[Profile]) -> Floats:
-        columns = self.sample.columns
-        peak = np.prod([profile(np.zeros(1)) for profile in profiles])
-        own = np.log(peak * (1.0 if self.sample.weights is None else self.sample.weights))
-        # Taking away a row's own term at most doubles the error, if that term is under half of the sum.
-        everything = CategorySum(self.sample, self.scales, self.tolerance / 2, self.discrete).logs(profiles, columns)
-        shares = np.exp(own - everything)
-        logs = everything + np.log1p(-np.minimum(shares, 0.5))
-        if (rows := np.flatnonzero(shares > 0.5)).size:
-            totals, shifts = self._direct_sums(tuple(profiles), columns[:, rows], rows)
-            with np.errstate(divide="ignore"):
-                logs[rows] = np.log(totals) + shifts
-        return logs
+    def _values_at_rows(self, profiles: Sequence[Profile]) -> Floats:
+        return self.values(profiles, self.sample.columns)
 
     def _grid(self, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
         grid = np.zeros([len(axis) for axis in axes])
@@ -70,7 +59,7 @@ class CategorySum(KernelSum):
             return evaluate(self._once("tally", self._tally), profiles, queries[:, members(groups, distinct)])[groups]
         results, is_left = np.empty(count), np.ones(count, bool)
         sizes, order = np.bincount(groups), np.argsort(groups.astype(np.min_scalar_type(distinct)), kind="stable")
-        stops, least = np.cumsum(sizes), 1 if count * rows <= self._numpy_terms else _LEAST_QUERIES
+        stops, least = np.cumsum(sizes), 1 if count * rows <= self.numpy_terms else _LEAST_QUERIES
         for group in np.flatnonzero((sizes >= least) & (sizes * rows >= least * _LEAST_TERMS)):
             chosen = order[stops[group] - sizes[group] : stops[group]]
             if not (np.abs(codes := queries[self.discrete, chosen[0]]) < 1e100).all():
@@ -119,6 +108,4 @@ class CategorySum(KernelSum):
         return self._sum_over(sample, self.scales[self.continuous])
 
     def _sum_over(self, sample: Sample, scales: Floats) -> KernelSum:
-        sums = KernelSum(sample, scales, self.tolerance)
-        sums._numpy_terms = self._numpy_terms  # The same routes whenever it is made.
-        return sums
+        return KernelSum(sample, scales, self.tolerance).like(self)

@@ -3,84 +3,43 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS, compiler_is_warm
+from parzen._math.compiler import NO_WEIGHTS, SMALL_ROWS
 from parzen._math.engine.axis import axis_sums
 from parzen._math.engine.condensed import Condensed
 from parzen._math.engine.grids import interpolated_grid, spread_grid
 from parzen._math.engine.plain import TINY, GaussianProducts, plain_grid, plain_line_sums, plain_sums
+from parzen._math.engine.sums import Sums, logs_of
 from parzen._math.engine.table import Table
 from parzen._math.kernels.profiles import Profile
-from parzen._math.sample import Floats, Sample
+from parzen._math.sample import Floats
 
 if TYPE_CHECKING:
     from parzen._math.engine.blocks import Blocks
     from parzen._math.engine.line import Line
 
-T = TypeVar("T")
-
-_ROUNDING = 2.0**-54  # What rtol=0 means for pruning.
 _FINEST_APPROXIMATION = 1e-10  # Below this tolerance every route is a direct sum.
-_COLD_TERMS, _WARM_TERMS = 1 << 25, 1 << 12  # The most that NumPy takes on, before and after the loops are loaded.
 _FEW_BELLS, _FEW_TERMS = 1 << 17, 1 << 12  # The most terms, Gaussian or other, that are quicker than a table.
 _MOST_BELLS = 100  # The product of more peaks would take a sum into underflow.
-_UNDERFLOW = -746.0
-_FARTHEST = 1e100  # In scales: queries are brought this near, so that no square overflows.
 
 
-class KernelSum:
-    """``Σᵢ wᵢ Πⱼ profileⱼ((xⱼ - Xᵢⱼ) / scaleⱼ)`` for any profiles and any queries x, shaped (q, m).
+class KernelSum(Sums[tuple[Profile, ...]]):
+    """``Σᵢ wᵢ Πⱼ profileⱼ((xⱼ - Xᵢⱼ) / scaleⱼ)`` for any profiles, by the cheapest route that meets ``rtol``."""
 
-    The error is at most ``rtol`` times the sum of the terms' sizes. Fast routes answer the queries they can vouch
-    for, and pass the rest on. Which route answers depends on the sample, the queries, and on whether the loops were
-    loaded when this object was made, so the same call always gives the same bits.
-    """
+    def terms(self, profiles: Sequence[Profile]) -> tuple[Profile, ...]:
+        return tuple(profiles)
 
-    def __init__(self, sample: Sample, scales: Floats, rtol: float) -> None:
-        self.sample, self.scales = sample, scales
-        self.tolerance = min(max(rtol, _ROUNDING), 1e-3)
-        self._numpy_terms = 0 if sample.rows > SMALL_ROWS else _WARM_TERMS if compiler_is_warm() else _COLD_TERMS
-        self._built: dict[object, Any] = {}
+    def logs_at_own(self, profiles: Sequence[Profile]) -> float:
+        return float(logs_of(np.array([profile(np.zeros(1))[0] for profile in profiles])).sum())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_built": {}}
-
-    def values(self, profiles: Sequence[Profile], queries: Floats, log_factor: float = 0.0) -> Floats:
-        """The sums times ``exp(log_factor)``. NaN queries give NaN."""
-
-        def scaled(totals: Floats, shifts: Floats | None) -> Floats:
-            if shifts is None and abs(log_factor) < 700:
-                return np.multiply(totals, math.exp(log_factor), out=totals)
-            half = np.exp((log_factor if shifts is None else shifts + log_factor) / 2)  # Two steps avoid underflow.
-            return totals * half * half
-
-        return self._evaluate(tuple(profiles), queries, scaled, _UNDERFLOW - log_factor)
-
-    def logs(self, profiles: Sequence[Profile], queries: Floats) -> Floats:
-        """The logarithms of the sums, however small those are."""
-        return self._evaluate(tuple(profiles), queries, _logs, -math.inf)
-
-    def logs_of_others(self, profiles: Sequence[Profile]) -> Floats:
-        """For each row of the sample, the logarithm of the sum there over all the other rows."""
-        sample, profiles = self.sample, tuple(profiles)
-        logs, rows = np.empty(sample.rows), np.arange(sample.rows)
-        if sample.dimension <= 3 and sample.rows > 256:
-            # Taking away a row's own term at most doubles the error, if that term is under half of the sum.
-            finer = KernelSum(sample, self.scales, self.tolerance / 2)
-            finer._numpy_terms = self._numpy_terms
-            everything = finer._quick_values(profiles, sample.columns)
-            if everything is not None:
-                own = math.prod(float(profile(np.zeros(1))[0]) for profile in profiles)
-                others = everything - own * (1.0 if sample.weights is None else sample.weights)
-                logs = _logs(others, None)
-                rows = np.flatnonzero(~(2 * others >= everything))
-        if rows.size:
-            logs[rows] = _logs(*self._direct_sums(profiles, sample.columns[:, rows], rows))
-        return logs
+    def _values_at_rows(self, profiles: Sequence[Profile]) -> Floats | None:
+        if self.sample.dimension == 1 and profiles[0].is_spline and self.is_compiled:
+            return self.values(profiles, self.sample.columns)
+        return super()._values_at_rows(profiles)
 
     def grid(self, profiles: Sequence[Profile], axes: Sequence[Floats], factor: float = 1.0) -> Floats:
         """The sums times ``factor`` on a grid of evenly spaced axes, to within ``rtol`` of their peak."""
@@ -99,59 +58,12 @@ class KernelSum:
             if grid is None:
                 grid = spread_grid(sample, self.scales, profiles, self.tolerance, axes)
         elif is_approximate:
-            grid = axis_sums(sample, self.scales.item(0), profiles[0], self.tolerance, axes[0], self._is_compiled)
+            grid = axis_sums(sample, self.scales.item(0), profiles[0], self.tolerance, axes[0], self.is_compiled)
         return self.values(profiles, grid_points(axes)).reshape(shape) if grid is None else grid
-
-    @property
-    def _is_compiled(self) -> bool:
-        return self._numpy_terms <= _WARM_TERMS
 
     def _is_small(self, count: int) -> bool:
         dimension, rows = self.sample.columns.shape
-        return rows * count * (3 + dimension) // 4 <= self._numpy_terms
-
-    def _once(self, key: object, build: Callable[[], T]) -> T:
-        if key not in self._built:
-            self._built[key] = build()
-        return self._built[key]
-
-    def _evaluate(
-        self,
-        profiles: tuple[Profile, ...],
-        queries: Floats,
-        finish: Callable[[Floats, Floats | None], Floats],
-        negligible: float,
-    ) -> Floats:
-        """``finish(total, shift)`` for sums ``total * exp(shift)``; the quick routes need no shift.
-
-        Sums under ``exp(negligible)`` need only stay there.
-        """
-        queries = queries if queries.flags.carray else queries.copy()  # One kind of array, so loops compile once.
-        totals = self._quick_values(profiles, queries)
-        if totals is None:
-            return finish(*self._direct_sums(profiles, queries, None, negligible))
-        (left,) = np.isnan(totals).nonzero()
-        results = finish(totals, None)
-        if left.size:
-            results[left] = finish(*self._direct_sums(profiles, queries[:, left], None, negligible))
-        return results
-
-    def _direct_sums(
-        self,
-        profiles: tuple[Profile, ...],
-        queries: Floats,
-        skipped: np.ndarray | None = None,
-        negligible: float = -math.inf,
-    ) -> tuple[Floats, Floats]:
-        sample = self.sample
-        if not np.abs(queries).max(initial=0.0) < _FARTHEST * self.scales.min():
-            is_known = ~np.isnan(queries).any(axis=0)
-            room = np.minimum(self.scales, 1e200) * _FARTHEST
-            near = np.clip(queries[:, is_known], (sample.low - room)[:, None], (sample.high + room)[:, None])
-            totals, shifts = np.full(queries.shape[1], np.nan), np.zeros(queries.shape[1])
-            totals[is_known], shifts[is_known] = self._finite_sums(profiles, near, skipped, negligible)
-            return totals, shifts
-        return self._finite_sums(profiles, queries, skipped, negligible)
+        return rows * count * (3 + dimension) // 4 <= self.numpy_terms
 
     def _finite_sums(
         self, profiles: tuple[Profile, ...], queries: Floats, skipped: np.ndarray | None, negligible: float
@@ -185,7 +97,6 @@ class KernelSum:
         return self._once("line", lambda: Line(self.sample.columns[0], self.sample.weights, self.sample.workers))
 
     def _quick_values(self, profiles: tuple[Profile, ...], queries: Floats) -> Floats | None:
-        """The sums by a quick route, NaN where it cannot meet the tolerance; None if no such route pays."""
         (dimension, rows), count, first = self.sample.columns.shape, queries.shape[1], profiles[0]
         is_approximate = self.tolerance >= _FINEST_APPROXIMATION and count > 0
         if dimension == 1 and is_approximate:
@@ -208,7 +119,7 @@ class KernelSum:
         """Every term ``exp(-|u|²/2)``, if they are too few to repay any preparation."""
         sample, count = self.sample, queries.shape[1]
         dimension, rows = sample.columns.shape
-        if self._is_compiled and rows >= 8 and (rows * count <= 4 * _FEW_BELLS or (count <= 2 and dimension > 1)):
+        if self.is_compiled and rows >= 8 and (rows * count <= 4 * _FEW_BELLS or (count <= 2 and dimension > 1)):
             from parzen._loops.direct import sum_gaussians
 
             out, weights = np.empty(count), NO_WEIGHTS if sample.weights is None else sample.weights
@@ -227,7 +138,7 @@ class KernelSum:
 
     def _condensed(self) -> Condensed:
         return self._once(
-            "cells", lambda: Condensed(self.sample, self.scales.item(0), self.tolerance, self._is_compiled)
+            "cells", lambda: Condensed(self.sample, self.scales.item(0), self.tolerance, self.is_compiled)
         )
 
     def _line_sums(self, profile: Profile, queries: Floats, negligible: float) -> tuple[Floats, Floats]:
@@ -251,9 +162,3 @@ class KernelSum:
 def grid_points(axes: Sequence[Floats]) -> Floats:
     """Every node of a grid, shaped (q, nodes), in the order of its flattened values."""
     return np.stack(np.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
-
-
-def _logs(totals: Floats, shifts: Floats | None) -> Floats:
-    with np.errstate(divide="ignore"):
-        logs = np.log(np.maximum(totals, 0))
-    return logs if shifts is None else np.add(logs, shifts, out=logs)

@@ -71,10 +71,10 @@ class Chunks:
     @cached_property
     def _order(self) -> np.ndarray:
         """The rows in full blocks, with the last one repeated. In many columns no block could be pruned anyway."""
-        from parzen._math.engine.blocks import _kd_order
+        from parzen._math.engine.blocks import kd_order
 
         sample = self.sample
-        order = _kd_order(sample, self.scales, self.size) if sample.dimension <= 6 else np.arange(sample.rows)
+        order = kd_order(sample, self.scales, self.size) if sample.dimension <= 6 else np.arange(sample.rows)
         return np.pad(order, (0, -sample.rows % self.size), "edge").reshape(-1, self.size)
 
     @cached_property

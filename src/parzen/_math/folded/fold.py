@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from parzen._math.domain import Domain
+from parzen._math.engine.sums import FARTHEST
 from parzen._math.kernels.continuous import Kernel
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats
@@ -17,9 +18,6 @@ from parzen._math.threads import run_ranges
 
 MAX_LAPS = 4096
 """How many times the width of its domain a kernel may reach, added up over the columns."""
-
-FARTHEST = 1e100
-"""In scales. Queries and images are kept this near the data, so that no square overflows."""
 
 _BLOCK = 1 << 17
 _CELLS = 256  # In a scale.

@@ -6,15 +6,16 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Self
 
 import numpy as np
 
-from parzen._math.compiler import SMALL_ROWS, compiler_is_warm, note_numpy_work
+from parzen._math.compiler import SMALL_ROWS, note_numpy_work
 from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
+from parzen._math.engine.sums import Sums, logs_of
 from parzen._math.folded.direct import Chunks, numpy_sums, separable_grid
-from parzen._math.folded.fold import FARTHEST, Fold
+from parzen._math.folded.fold import Fold
 from parzen._math.folded.grids import Widened
 from parzen._math.folded.images import Images
 from parzen._math.folded.line import FoldedLine, mirrored
@@ -22,16 +23,13 @@ from parzen._math.folded.terms import Factor
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 
-T = TypeVar("T")
-
-_COLD_TERMS, _WARM_TERMS = 1 << 24, 1 << 11  # The most that NumPy takes on, before and after the loops are loaded.
 _FEW_PAIRS = 1 << 12  # Up to here, calls to the engine cost more than summing all the terms.
 _ENGINE_SHARE = 0.85  # Of the tolerance. The rest is for images that are left out.
 _TINY = 1e-280
 _BOX_DIGITS = 1e-4  # A small probability from images, whose error is absolute, must have this relative error too.
 
 
-class FoldedSum:
+class FoldedSum(Sums[tuple[Factor, ...]]):
     """A ``KernelSum`` for queries inside the domain, in which some columns' profiles are folded.
 
     ``summing(sample, tolerance)`` makes the plain sums. Those over the rows and their near images answer the queries
@@ -45,29 +43,23 @@ class FoldedSum:
         rtol: float,
         summing: Callable[[Sample, float], KernelSum],
     ) -> None:
-        self.sample, self.folds, self._summing = sample, folds, summing
-        self.tolerance = min(max(rtol, 2.0**-54), 1e-3)
+        self.folds, self._summing = folds, summing
         self._cancellation = math.prod([fold.tilt.cancellation for fold in folds if fold and fold.tilt])
-        self.plain = summing(sample, _ENGINE_SHARE * self.tolerance / self._cancellation)
-        self.scales = self.plain.scales
-        self._numpy_terms = 0 if sample.rows > SMALL_ROWS else _WARM_TERMS if compiler_is_warm() else _COLD_TERMS
-        self._built: dict[object, Any] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_built": {}}
+        self.plain = summing(sample, _ENGINE_SHARE * min(rtol, 1e-3) / self._cancellation)
+        super().__init__(sample, self.plain.scales, rtol)
 
     def _plain(self, sample: Sample, tolerance: float | None = None) -> KernelSum:
-        sums = self._summing(sample, tolerance or self.plain.tolerance)
-        if sample.rows <= SMALL_ROWS:
-            sums._numpy_terms = self.plain._numpy_terms  # The same routes whenever it is made.
-        return sums
+        return self._summing(sample, tolerance or self.plain.tolerance).like(self)
 
-    def _once(self, key: object, build: Callable[[], T]) -> T:
-        if key not in self._built:
-            self._built[key] = build()
-        return self._built[key]
+    def _finer(self) -> Self:
+        finer = super()._finer()
+        finer.plain = self._plain(self.sample, self.plain.tolerance / 2)
+        return finer
 
-    def factors(self, profiles: Sequence[Profile]) -> tuple[Factor, ...]:
+    def _values_at_rows(self, profiles: Sequence[Profile]) -> Floats | None:
+        return super()._values_at_rows(profiles) if self.sample.dimension <= 6 else None
+
+    def terms(self, profiles: Sequence[Profile]) -> tuple[Factor, ...]:
         """Each column's profile, with all the images that can matter."""
         key, share = tuple(profiles), self.tolerance / (32 * len(profiles))
         if key not in self._built:
@@ -75,33 +67,11 @@ class FoldedSum:
             self._built[key] = tuple([Factor.of(*column, self.sample, j, share) for j, column in columns])
         return self._built[key]
 
-    def values(self, profiles: Sequence[Profile], queries: Floats, log_factor: float = 0.0) -> Floats:
-        """The sums times ``exp(log_factor)``. NaN queries give NaN."""
-        totals, shifts = self._sums(self.factors(profiles), queries)
-        half = np.exp((shifts + log_factor) / 2)  # Two steps avoid underflow.
-        return totals * half * half
-
-    def logs(self, profiles: Sequence[Profile], queries: Floats) -> Floats:
-        """The logarithms of the sums, however small those are."""
-        return _logs(*self._sums(self.factors(profiles), queries))
-
     def logs_at_own(self, profiles: Sequence[Profile]) -> Floats:
-        """The logarithm of each row's kernel, images included, at the row itself."""
-        factors, logs = self.factors(profiles), np.zeros(self.sample.rows)
+        """Its images count too."""
+        factors, logs = self.terms(profiles), np.zeros(self.sample.rows)
         for factor, values in zip(factors, self.sample.columns, strict=True):
             logs += factor.logs(values, values)
-        return logs
-
-    def logs_of_others(self, profiles: Sequence[Profile]) -> Floats:
-        """For each row of the sample, the logarithm of the sum there over all the other rows."""
-        sample, factors = self.sample, self.factors(profiles)
-        logs, rows = np.empty(sample.rows), np.arange(sample.rows)
-        finer = FoldedSum(sample, self.folds, self.tolerance / 2, self._summing)
-        if sample.dimension <= 6 and (everything := finer._quick_values(factors, sample.columns)) is not None:
-            # Taking away a row's own term at most doubles the error, if that term is under half of the sum.
-            others = everything - np.exp(self.logs_at_own(profiles)) * (1 if sample.weights is None else sample.weights)
-            logs, rows = _logs(others, 0.0), np.flatnonzero(~(2 * others >= everything))
-        logs[rows] = _logs(*self._direct_sums(factors, sample.columns[:, rows], rows))
         return logs
 
     def log_box(
@@ -113,7 +83,7 @@ class FoldedSum:
         upper: bool,
     ) -> Floats:
         """The logarithm of the weight between each point and the domain's lower (or upper) corner."""
-        columns = zip(self.factors(densities), cumulatives, domains, strict=True)
+        columns = zip(self.terms(densities), cumulatives, domains, strict=True)
         factors = tuple([factor.integrated(cumulative, domain, upper) for factor, cumulative, domain in columns])
         if self._suits_line(points):
             return self._line().logs(factors[0], densities[0], points)
@@ -121,9 +91,9 @@ class FoldedSum:
         if 1 < len(factors) <= 3 and points.shape[1] >= 32 and self.sample.rows * points.shape[1] > 1 << 17:
             profiles = [mirrored(profile) if upper else profile for profile in cumulatives]
             ends = [domain.high if upper else domain.low for domain in domains]
-            logs = _logs(self._box_by_images(self.factors(densities), profiles, ends, points), 0.0)
+            logs = logs_of(self._box_by_images(self.terms(densities), profiles, ends, points))
         if (left := np.flatnonzero(np.isnan(logs))).size:
-            logs[left] = _logs(*self._direct_sums(factors, points[:, left]))
+            logs[left] = logs_of(*self._direct_sums(factors, points[:, left]))
         return logs
 
     def _box_by_images(
@@ -152,16 +122,6 @@ class FoldedSum:
             (errors <= 2 * self.tolerance * sample.total) & (errors <= _BOX_DIGITS * values), values, np.nan
         )
 
-    def _sums(self, factors: tuple[Factor, ...], queries: Floats) -> tuple[Floats, Floats | float]:
-        totals = self._quick_values(factors, queries)
-        if totals is None:
-            return self._direct_sums(factors, queries)
-        if not (left := np.flatnonzero(np.isnan(totals))).size:
-            return totals, 0.0
-        shifts = np.zeros(len(totals))
-        totals[left], shifts[left] = self._direct_sums(factors, queries[:, left])
-        return totals, shifts
-
     def _suits_line(self, queries: Floats) -> bool:
         return self.sample.dimension == 1 and self.sample.rows * queries.size > _FEW_PAIRS
 
@@ -169,7 +129,6 @@ class FoldedSum:
         return self._once("line", lambda: FoldedLine(self.plain, self._plain))
 
     def _quick_values(self, factors: tuple[Factor, ...], queries: Floats) -> Floats | None:
-        """NaN where the tolerance may be missed; None if direct sums are quicker."""
         is_wide = 8 < len(factors[0].terms) < queries.size and self.sample.rows < queries.size // 4
         if self._suits_line(queries) and not is_wide:
             values = self._line().values(factors[0], queries)
@@ -223,25 +182,20 @@ class FoldedSum:
                 missing = np.abs(profile(reach + np.clip(depths, 0, 1e3 * scale), scale))
                 values[rows[np.abs(values[rows]) * allowed < missing]] = np.nan
 
-    def _direct_sums(
-        self, factors: tuple[Factor, ...], queries: Floats, skipped: np.ndarray | None = None
+    def _finite_sums(
+        self, factors: tuple[Factor, ...], queries: Floats, skipped: np.ndarray | None, negligible: float
     ) -> tuple[Floats, Floats]:
-        sample, is_known = self.sample, ~np.isnan(queries).any(axis=0)
-        room = np.minimum(self.scales, 1e200) * FARTHEST
-        near = np.clip(queries[:, is_known], (sample.low - room)[:, None], (sample.high + room)[:, None])
-        totals, shifts = np.full(queries.shape[1], np.nan), np.zeros(queries.shape[1])
-        terms = sample.rows * near.shape[1] * sum(len(factor.terms) for factor in factors)
-        if terms > self._numpy_terms:
+        sample = self.sample
+        work = 2 * sample.rows * queries.shape[1] * sum(len(factor.terms) for factor in factors)
+        if work > self.numpy_terms:
             chunks = self._once("chunks", lambda: Chunks(sample, self.scales))
-            totals[is_known], shifts[is_known] = chunks.sums(factors, self.tolerance, near, skipped)
-        elif terms:
-            note_numpy_work(4 * terms * (terms > _WARM_TERMS))
-            totals[is_known], shifts[is_known] = numpy_sums(sample, factors, near, skipped)
-        return totals, shifts
+            return chunks.sums(factors, self.tolerance, queries, skipped)
+        note_numpy_work(2 * work)
+        return numpy_sums(sample, factors, queries, skipped) if work else (np.empty(0), np.empty(0))
 
     def grid(self, profiles: Sequence[Profile], axes: Sequence[Floats], scaling: float = 1.0) -> Floats:
         """The sums times ``scaling`` on evenly spaced axes, to within ``rtol`` of their peak inside the domain."""
-        sample, factors, share = self.sample, self.factors(profiles), self.tolerance / (32 * len(axes))
+        sample, factors, share = self.sample, self.terms(profiles), self.tolerance / (32 * len(axes))
         wide = Widened(sample, factors, axes, share)
         reaches = {j: reach for j, reach in _reaches(factors, share).items() if j not in wide.runs}
         if not reaches:
@@ -271,8 +225,3 @@ def _reaches(factors: Sequence[Factor], share: float) -> dict[int, tuple[Fold, f
         for j, (profile, scale, fold, _) in enumerate(factors)
         if fold
     }
-
-
-def _logs(totals: Floats, shifts: Floats | float) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(np.maximum(totals, 0)) + shifts

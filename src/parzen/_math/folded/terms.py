@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from parzen._math.domain import Domain
-from parzen._math.folded.fold import FARTHEST, Fold, Turn
+from parzen._math.engine.sums import FARTHEST
+from parzen._math.folded.fold import Fold, Turn
 from parzen._math.kernels.profiles import Profile
 from parzen._math.sample import Floats, Sample
 

@@ -13,13 +13,13 @@ import numpy as np
 from parzen._math.binning import loops_pay
 from parzen._math.density.mixture import Mixture
 from parzen._math.engine import KernelSum
+from parzen._math.engine.sums import FARTHEST
 from parzen._math.inference.shapes import derivative
 from parzen._math.sample import Floats
 
 if TYPE_CHECKING:
     from parzen._math.inference.nearby import Nearby
 
-_FARTHEST = 1e100  # In scales, so that no square overflows.
 _SMALL_SLOPE = 1e-5  # Relative to the density.
 
 Operator = Mapping[tuple[int, ...], float]
@@ -97,7 +97,7 @@ class GaussianJets:
         is_gaussian = all(p.is_gaussian for p in mixture.densities) and {type(s) for s in mixture.sums} == {KernelSum}
         if mixture.dimension == 1 or not is_gaussian or not loops_pay(mixture.sums[0].sample, sums):
             return None
-        if any((s.sample.high - s.sample.low > _FARTHEST * np.minimum(s.scales, 1e200)).any() for s in mixture.sums):
+        if any((s.sample.high - s.sample.low > FARTHEST * np.minimum(s.scales, 1e200)).any() for s in mixture.sums):
             return None
         from parzen._math.inference.nearby import Nearby
 
@@ -107,7 +107,7 @@ class GaussianJets:
         """Which points are near enough for ``at``."""
         first = self.mixture.sums[0]
         gaps = np.abs(self.mixture.whitened(points) - first.sample.low[:, None])
-        return np.asarray((gaps < _FARTHEST * np.minimum(first.scales, 1e200)[:, None]).all(axis=0))
+        return np.asarray((gaps < FARTHEST * np.minimum(first.scales, 1e200)[:, None]).all(axis=0))
 
     def at(self, points: Floats, orders: np.ndarray, share: float) -> tuple[Floats, Floats]:
         """For each point, partial derivatives per scale along the whitened axes, as ``values * exp(shift)``.
