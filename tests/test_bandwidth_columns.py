@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import parzen
 from parzen._math.bandwidth import cross_validation, select
 from parzen._math.bandwidth.categories import largest_weight, log_table
 from parzen._math.bandwidth.joint_scores import JointScores
@@ -264,6 +265,30 @@ def test_a_wide_table_holds_one_column_at_a_time():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < sample.columns.nbytes
+
+
+@pytest.mark.parametrize(
+    ("law", "q", "bounds"),
+    [
+        (stats.beta(0.5, 0.5), 2, (0, 1)),
+        (stats.beta(0.5, 0.5), 3, None),
+        (stats.expon(), 10, (0, None)),
+        (stats.gamma(2), 10, (0, None)),
+    ],
+)
+def test_auto_makes_no_spikes_of_edges_and_poles(law, q, bounds, rng):
+    """The share of the mass that is in the wrong place: the plug-in alone has two to four times Silverman's."""
+    rows, fresh = law.rvs((2, 2000, q), random_state=rng)
+    logs = (parzen.kde(rows, rule, bounds=bounds).logpdf(fresh) for rule in ("auto", "silverman"))
+    ours, plain = (np.maximum(1 - np.exp(log - law.logpdf(fresh).sum(axis=1)), 0).mean() for log in logs)
+    assert ours < 1.5 * plain
+
+
+def test_widening_is_the_same_wherever_a_circle_is_cut(rng):
+    angles = rng.vonmises(0, 2, (500, 8))
+    first, second = (parzen.kde(angles + shift, period=2 * np.pi) for shift in (0, 3))
+    assert "reach each other" in first.summary()
+    np.testing.assert_allclose(first.bandwidth, second.bandwidth, rtol=5e-3)
 
 
 def test_hundreds_of_columns():

@@ -11,6 +11,7 @@ from parzen._math.bandwidth.cross_validation import Optimum, cross_validate
 from parzen._math.bandwidth.joint_pairs import pairs_of
 from parzen._math.bandwidth.joint_plug_in import plug_in_root
 from parzen._math.bandwidth.matrices import correlation, swamped_bulk, widened, without_outliers
+from parzen._math.bandwidth.neighbours import widening
 from parzen._math.bandwidth.one_column import ColumnSelector
 from parzen._math.bandwidth.selection import TITLES, WAY_OUT, Selection, sentence
 from parzen._math.bandwidth.thumb import normal_factor
@@ -28,12 +29,14 @@ class _Margins(NamedTuple):
 
     Attributes
     ----------
+    deviations : the standard deviation; on a circle, the circular one
     scales : the spread; unless for ``dpi``, not much more than that of a normal column that needs the same bandwidth
     alone : the plug-in bandwidth of the column by itself; for ``dpi``, only if some column has a bound or period
     isolation : for ``lcv``, the farthest that a value lies from all others
     """
 
     centres: Floats
+    deviations: Floats
     scales: Floats
     alone: Floats
     rounding_floors: Floats
@@ -75,6 +78,10 @@ class TableSelector:
             root = plug_in_root(pairs, sample.effective_size, self.full, rule == "auto")
             root = margins.scales * root if shape is None else margins.scales[:, None] * (shape @ root)
             notes.append("fitted to all columns together")
+        if rule == "auto":
+            factors = widening(sample, self.domains, margins.centres, margins.deviations, root, _spreads(root))
+            root = (root.T * factors).T
+            notes += ["widened until the rows reach each other"] * bool(factors.max() > 1)
         if (raised := floors > _spreads(root)).any():
             notes.append(f"kept wide enough to hide the ties in {self._list(raised)}")
         return Selection(self._finished(root, floors), rule, sentence(TITLES[rule], *notes), self.warnings)
@@ -121,13 +128,14 @@ class TableSelector:
         has_domain = not all(domain.is_whole_line for domain in self.domains)
         for j, (name, domain) in enumerate(zip(self.names, self.domains, strict=True)):
             selector = ColumnSelector(sample.select([j]), name, domain)
-            column, unit = selector.column, selector.column.unit
+            column, unit, deviation = selector.column, selector.column.unit, selector.column.std()
             if rule == "dpi":
                 scale, alone = column.robust_std(), selector.select(rule).bandwidth[0] / unit if has_domain else 0.0
             else:
                 alone = selector.automatic
-                scale = min(column.std(), _LEEWAY * alone / normal_factor(column.size, 1))
-            lengths = (scale, alone, selector.rounding_floor, selector.top, column.isolation if rule == "lcv" else 0.0)
+                scale = min(deviation, _LEEWAY * alone / normal_factor(column.size, 1))
+            isolation = column.isolation if rule == "lcv" else 0.0
+            lengths = (deviation, scale, alone, selector.rounding_floor, selector.top, isolation)
             flags = (bool(column.ties.excess), column.is_closed or column.is_mirrored)
             rows.append((column.centre(), *[length * unit for length in lengths], *flags))
             warnings += selector.atom_warnings
