@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from parzen._cli.tables import Options, complete_rows, open_table
+from parzen._cli.tables import Options, complete_rows, open_stack
 
 BOOKS = Path(__file__).parent / "data" / "tables"
 VALUES = [1240.02, -35.5, 2240.0]
@@ -26,7 +26,7 @@ def read(tmp_path):
         if not isinstance(content, Path):
             path = tmp_path / "table [1].csv"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_table(str(path), Options(**options)) as table:
+        with open_stack([str(path)], Options(**options)) as table:
             return table.read([table.find(name)])[0].values.to_list()
 
     return read
@@ -95,7 +95,7 @@ def test_bare_lists_keep_their_first_value(read, content):
 def test_windows_text_is_western_unless_named(read, tmp_path):
     (path := tmp_path / "t.csv").write_bytes("Größe\nZürich\n".encode("cp1252"))
     assert read(path, "größe") == ["Zürich"]
-    with open_table(str(path)) as table:
+    with open_stack([str(path)], Options()) as table:
         assert "Windows-1252" in table.notes[0]
     assert read("x\nКиев\n".encode("cp1251"), encoding="cp1251") == ["Киев"]
 
@@ -209,7 +209,7 @@ def test_dates_and_times(read, cell, expected):
 
 def test_empty_cells_are_counted_and_empty_rows_are_not(tmp_path):
     (path := tmp_path / "t.csv").write_text("s,x\nNA,1\n,\nb,\n\nb,N/A\n,5\n b ,-999\n b ,2\n")
-    with open_table(str(path), Options(missing=("-999",))) as table:
+    with open_stack([str(path)], Options(missing=("-999",))) as table:
         (labels, values), dropped = complete_rows(table.read(["s", "x"], labels=["s"]))
     assert (labels.values.to_list(), values.values.to_list(), dropped) == (["NA", "b"], [1, 2], 4)
 
@@ -260,18 +260,17 @@ def test_parquet_and_npy(read, tmp_path):
         read(array, "1")
 
 
-def test_a_settled_format_converts_batches(tmp_path):
-    (path := tmp_path / "t.csv").write_text("s;x\na;1.240,5\n")
-    with open_table(str(path)) as table:
-        form = table.settle("x")
-        assert table.convert("x", form, pl.Series(["2.240"]), first_row=500).to_list() == [2240]
-        with pytest.raises(ValueError, match="row 501"):
-            table.convert("x", form, pl.Series(["1", "2.5"]), first_row=500)
+def test_a_settled_format_converts_every_batch(read, monkeypatch):
+    monkeypatch.setattr("parzen._cli.tables.table.BATCH_CELLS", 1024)
+    table = "s;x\n" + "a;1.240,5\n" * 5000
+    assert read(table + "a;2.240\n")[-1] == 2240
+    with pytest.raises(ValueError, match="row 5003"):
+        read(table + "a;1\na;2.5\n")
 
 
 def test_row_names_are_not_numbers(tmp_path):
     (path := tmp_path / "t.txt").write_text('"x"\n"1" 0.5\n"2" 0.7\n"3" 0.1\n')
-    with open_table(str(path)) as table:
+    with open_stack([str(path)], Options()) as table:
         assert {name: table.kind(name) for name in table.names} == {"row names": "label", "x": "number"}
 
 
@@ -356,10 +355,10 @@ def test_a_code_for_missing_in_a_long_column(read):
 def test_late_lines_of_json(tmp_path):
     path = tmp_path / "t[1].jsonl"
     path.write_text('{"x": 1, "g": 7}\n' * 1500 + '{"x": 2.5, "g": "a", "late": 3}\n{"x": "4", "g": 7}\n')
-    with open_table(str(path), wanted=["x", "g"]) as table:
+    with open_stack([str(path)], Options(), wanted=["x", "g"]) as table:
         values, labels = (column.values[-3:].to_list() for column in table.read(["x", "g"], ["g"]))
     assert (values, labels) == ([1, 2.5, 4], ["7", "a", "7"])
-    with open_table(str(path), wanted=["late"]) as table:
+    with open_stack([str(path)], Options(), wanted=["late"]) as table:
         assert table.read(["late"])[0].values.drop_nulls().to_list() == [3]
 
 

@@ -2,15 +2,18 @@
 
 import glob
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
+from parzen._cli.tables.columns import Column
 from parzen._cli.tables.files import open_table, readable
 from parzen._cli.tables.formats import Kind
 from parzen._cli.tables.source import Options, check_cells, quote
-from parzen._cli.tables.table import NO_ROWS, Column, Table, joined
+from parzen._cli.tables.table import Table
 
 
 def split_files(file: str, arguments: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -78,7 +81,7 @@ class Stack:
     def read(self, names: Sequence[str], labels: Collection[str] = ()) -> list[Column]:
         """Read the named columns in full; those also in `labels` stay text."""
         check_cells(self.rows * len(names))
-        return joined(self.batches(names, labels))
+        return _joined(self.batches(names, labels))
 
     def batches(self, names: Sequence[str], labels: Collection[str] = ()) -> Iterator[list[Column]]:
         """The same, a batch of rows at a time."""
@@ -91,7 +94,19 @@ class Stack:
                     first = first or [replace(column, values=column.values.clear()) for column in batch]
                     yield [_like(column, model) for column, model in zip(batch, first, strict=True)]
         if not first:
-            raise ValueError(NO_ROWS)
+            raise ValueError("the table has no data rows")
+
+
+def _joined(batches: Iterable[list[Column]]) -> list[Column]:
+    """Each column of the batches, whole."""
+    return [
+        replace(
+            same[-1],
+            values=pl.concat([part.values for part in same]),
+            note="; ".join(dict.fromkeys(part.note for part in same if part.note)),
+        )
+        for same in zip(*batches, strict=True)
+    ]
 
 
 def _like(column: Column, model: Column) -> Column:
