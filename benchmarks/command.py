@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -177,9 +176,6 @@ def main() -> None:
                 if rows > case.most_rows or (given.only and name.lstrip("-") not in given.only):
                     continue
                 if not (folder / case.file).exists():
-                    if name == "Excel" and not find_spec("xlsxwriter"):
-                        print("Excel is skipped: writing its table needs XlsxWriter")
-                        continue
                     write(folder / case.file, rows)
                 peers = [script(case, reader) for reader in READERS[case.file] if reader]
                 us, *them = fastest([[parzen, case.file, *case.arguments.split()], *peers], given.repeats, folder)

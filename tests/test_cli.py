@@ -1,9 +1,12 @@
 """The command, as a user runs it."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -303,3 +306,39 @@ def test_a_failed_painter_is_one_message(tmp_path, monkeypatch):
     result = run(FAITHFUL, 1, "-o", tmp_path / "p.png", status=1)
     assert re.fullmatch(r"Error: the picture cannot be drawn: .*'chalk'.*\n", result.stderr)
     assert not list(tmp_path.iterdir())
+
+
+def test_text_printed_at_start_up_stays_out_of_the_picture(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('hello', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    run(FAITHFUL, 1, "-o", tmp_path / "p.png")
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_ends_a_wait_for_input(tmp_path):
+    code = "import signal; signal.signal(2, signal.default_int_handler); from parzen._cli import main; main()"
+    pipes, environment = dict.fromkeys(["stdin", "stderr"], subprocess.PIPE), os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", code, "-"], env=environment, **pipes) as child:
+        while child.poll() is None and not list(tmp_path.glob("*/input")):
+            time.sleep(0.05)
+        time.sleep(0.1)
+        child.send_signal(signal.SIGINT)
+        assert child.wait(20) == 1
+        assert b"Aborted" in child.stderr.read()
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_painter_leaves_no_temporary_files(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import tempfile; tempfile.mkdtemp()")  # As Matplotlib may.
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    run(FAITHFUL, 1, "-o", tmp_path / "p.png")
+    assert not list(scratch.iterdir())
+
+
+def test_a_folder_that_cannot_be_written_to_is_refused_before_reading(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # Permissions would not bind root.
+    assert "cannot be written to" in run("absent.csv", "-o", tmp_path / "c.csv", status=1).stderr

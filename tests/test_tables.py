@@ -272,6 +272,12 @@ def test_row_names_are_not_numbers(tmp_path):
     (path := tmp_path / "t.txt").write_text('"x"\n"1" 0.5\n"2" 0.7\n"3" 0.1\n')
     with open_stack([str(path)], Options()) as table:
         assert {name: table.kind(name) for name in table.names} == {"row names": "label", "x": "number"}
+        assert table.notes == ["the header is one cell short, so the first column is taken for row names"]
+
+
+@pytest.mark.parametrize("rows", ["site\t2021\t2022\n1\t5\t7\n2\t6\t9\n", "2020\t2021\t2022\n1\t5\t7\n2\t6\t9\n"])
+def test_a_title_that_is_one_cell_short_is_no_header(read, rows):
+    assert read("Yield\tby year\n" + rows, "2022") == [7, 9]
 
 
 @pytest.mark.parametrize("suffix", ["xls", "xlsb", "ods"])
@@ -286,7 +292,7 @@ def test_other_workbooks(read, suffix):
         assert read(book, "clock") == [timedelta(hours=hour + 0.5) for hour in (3, 4, 5)]
 
 
-@pytest.mark.parametrize("name", ["Date", "order_date", "OrderDate", "Lieferdatum"])
+@pytest.mark.parametrize("name", ["Date", "order_date", "OrderDate", "Date of birth", "Lieferdatum"])
 def test_day_numbers_under_the_name_of_a_date_are_dates(read, name):
     table, moments = f"s;{name}\na;45322\nb;45323,75\n", [datetime(2024, 1, 31), datetime(2024, 2, 1, 18)]
     assert read(table, name) == read(table.replace(name, "x"), date_format="excel") == moments
@@ -294,10 +300,20 @@ def test_day_numbers_under_the_name_of_a_date_are_dates(read, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("x", 45322), ("sales to date", 45322), ("updates", 45322), ("date", 2024), ("date", 19753)]
+    ("name", "value"),
+    [
+        *((name, 45322) for name in ["x", "day", "time", "timestamp", "updates", "price_date_adjusted"]),
+        *((name, 45322) for name in ["sales to date", "SalesToDate", "Salary at hire date", "balance_on_due_date"]),
+        *(("date", value) for value in [2024, 19753, 59000.5, 20240131]),
+    ],
 )
 def test_other_numbers_are_not_dates(read, name, value):
     assert read(f"s,{name}\na,{value}\n", name) == [value]
+
+
+@pytest.mark.parametrize("last", [0, 250_000])
+def test_a_late_number_shows_that_a_column_holds_no_dates(read, last):
+    assert read("s,date\n" + "a,45322\n" * 1500 + f"a,{last}\n", "date") == [45322] * 1500 + [last]
 
 
 BLOCKS = [[12.5, 30.25, 7.0], [41.5], [5.5, 5.5, 19.75, -3.0], [8.25, 60.0]]
@@ -327,6 +343,8 @@ def test_unlabelled_subtotals_need_a_choice(read, cells, copies):
 
 def test_chance_sums_are_data(read, rng):
     columns = [[1, 2, 3] * 20, [1, 1, 2, 3, 5, 8, 13], 1000 + rng.random(50) / 10, np.repeat(rng.random(9), 2)]
+    columns += [[10_000, 20_000, 30_000] * 9, [100, 200, 300, 1000, 2000, 3000], *rng.integers(-3, 4, (10, 100)) / 3]
+    columns += [*rng.normal(0, 5, (20, 1000)).round(), *rng.integers(1, 4, (20, 7)) * 12_500]
     for values in [*columns, *rng.poisson(2, (30, 8)), *rng.normal(size=(10, 200)).round(1)]:
         assert read("s,x\n" + "".join(f"a,{value}\n" for value in values), footer_rows=0) == list(values)
 
@@ -365,3 +383,19 @@ def test_late_lines_of_json(tmp_path):
 @pytest.mark.parametrize("last", ["a   2.5", " a 2.5", "a 2.5 "])
 def test_spare_spaces_late_in_a_long_file(read, last):
     assert read("s x\n" + "abcdefgh 1.5\n" * 100_000 + last) == [1.5] * 100_000 + [2.5]
+
+
+def test_aligned_text_keeps_what_is_in_or_like_quotation_marks(read):
+    assert read('s   x\n"a  b" 1\n"a b"  2\n', "s") == ["a  b", "a b"]
+    assert read("s   x\n" + "abcdefgh  1.5\n" * 100_000 + '5"  2\nb  3\n6"  4\n')[-3:] == [2, 3, 4]
+
+
+def test_gzip_in_parts_damaged_and_past_the_limit(read, monkeypatch):
+    packed = gzip.compress(CLEAN.encode())
+    assert read(packed + gzip.compress(b"d,7\n")) == [*VALUES, 7]
+    for damaged in [packed[:-9], packed[:-8] + bytes(8), packed[:10] + b"\xff" * 40]:
+        with pytest.raises(ValueError, match="cannot be read"):
+            read(damaged)
+    monkeypatch.setattr("parzen._cli.tables.files.MAX_UNPACKED_BYTES", len(CLEAN) - 1)
+    with pytest.raises(ValueError, match="unpacks to more"):
+        read(packed)

@@ -6,7 +6,7 @@ import os
 import sys
 from importlib.util import find_spec
 
-_EXTRA = ("click", "polars", "fastexcel")
+_EXTRA = ("click", "polars", "fastexcel", "isal")
 
 
 def main() -> None:

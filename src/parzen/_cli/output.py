@@ -20,6 +20,8 @@ def check_target(target: str, files: Sequence[str]) -> None:
         raise ValueError(f"-o {target!r} must end in one of {', '.join(_ENDINGS)}")
     if not path.resolve().parent.is_dir():
         raise ValueError(f"-o {target!r}: the folder does not exist")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise ValueError(f"-o {target!r}: the folder cannot be written to")
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise ValueError(f"-o {target!r} is not a file that can be written")
     for file in files:

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from parzen import ParzenWarning
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from parzen._plot.charts import Picture
 
 _BACKENDS = {"png": "agg", "svg": "svg", "pdf": "pdf"}
+_START = b"\0"  # Of the picture, after any text that Python's start-up files print.
 
 
 class Painter:
@@ -32,13 +34,13 @@ class Painter:
         self._process = process
 
     def paint(self, picture: Picture) -> bytes:
-        image, errors = self._process.communicate(pickle.dumps(picture))
+        printed, errors = self._process.communicate(pickle.dumps(picture))
         messages = errors.decode(errors="replace").splitlines()
         if self._process.returncode:
             raise ValueError(f"the picture cannot be drawn: {messages[-1] if messages else 'its process was ended'}")
         for message in filter(None, messages):
             warnings.warn(message, ParzenWarning, stacklevel=1)
-        return image
+        return printed.partition(_START)[2]
 
 
 @contextmanager
@@ -49,8 +51,11 @@ def painter_for(target: str | None) -> Iterator[Painter | None]:
         return
     # The same import path as here, which keeps out modules that lie in the current folder.
     start = f"import sys; sys.path[:] = {list(map(str, sys.path))}; from {__name__} import _serve; _serve({form!r})"
-    pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", start], stdin=pipe, stdout=pipe, stderr=pipe) as process:
+    pipe, python = subprocess.PIPE, [sys.executable, "-c", start]
+    with (
+        TemporaryDirectory(prefix="parzen-") as scratch,  # The process ends abruptly, so it cannot clear up itself.
+        subprocess.Popen(python, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | {"TMPDIR": scratch}) as process,
+    ):
         try:
             yield Painter(process)
         finally:
@@ -63,6 +68,6 @@ def _serve(form: str) -> None:
     from parzen._plot.draw.figures import encode
 
     import_module(f"matplotlib.backends.backend_{_BACKENDS[form]}")
-    sys.stdout.buffer.write(encode(pickle.load(sys.stdin.buffer), form))
+    sys.stdout.buffer.write(_START + encode(pickle.load(sys.stdin.buffer), form))
     sys.stdout.buffer.flush()
     os._exit(0)  # Taking the interpreter apart would only keep the command waiting.

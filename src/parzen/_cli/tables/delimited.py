@@ -54,9 +54,10 @@ def _read_utf8(path: Path, text: str, options: Options, scratch: Path) -> Source
     separator = options.separator or _find_separator(lines, options)
     usual_decimal = "." if separator in ", " else None
     copy = scratch / "regular.csv"
-    if not _is_regular(text, separator):
+    is_aligned = separator == " " and (text.startswith(" ") or any(map(_has_spare_spaces, _blocks(path))))
+    if not _is_regular(text, separator) or (is_aligned and any(b'"' in block for block in _blocks(path))):
         path, separator = _rewrite(path, separator, copy), ","
-    elif separator == " " and (text.startswith(" ") or _has_spare_spaces(path)):
+    elif is_aligned:
         path = _single_spaced(path, copy)
     source = _read_regular(path, _start(path, "utf-8-sig") if path == copy else text, separator, options)
     return replace(source, usual_decimal=usual_decimal)
@@ -72,9 +73,9 @@ def _read_regular(path: Path, text: str, separator: str, options: Options) -> So
     tail = head[-TAIL_ROWS:] if next(reader, None) is None and _is_small(path) else _tail(path, separator)
     footer, footer_notes = find_footer(head, tail, options)
     keys = [key(i) for i in range(len(layout.names))]
-    # The parser takes one spelling of "missing" for each column; any other sends the file down the slower path.
 
     def spelling(name: str) -> str:
+        """The parser takes one spelling of "missing" for each column; any other sends the file down the slower path."""
         position = keys.index(name)
         cells = (row[position] for row in head if position < len(row))
         return next((cell for cell in cells if cell and cell.lower() in MISSING), "NA")
@@ -198,18 +199,21 @@ def _as_utf8(path: Path, encoding: str, target: Path) -> Path:
     return target
 
 
-def _has_spare_spaces(path: Path) -> bool:
-    """Whether any space stands next to another, or at either end of a line."""
+def _blocks(path: Path) -> Iterator[bytes]:
+    """A file in runs of whole lines."""
     with path.open("rb") as file:
         while block := file.read(MAX_LINE_BYTES) + file.readline():
-            codes = np.frombuffer(b"\n" + block + b"\n", np.uint8)
-            if (np.maximum(codes[1:], codes[:-1]) == ord(" ")).any():
-                return True
-    return False
+            yield block
+
+
+def _has_spare_spaces(lines: bytes) -> bool:
+    """Whether any space stands next to another, or at either end of a line."""
+    codes = np.frombuffer(b"\n" + lines + b"\n", np.uint8)
+    return bool((np.maximum(codes[1:], codes[:-1]) == ord(" ")).any())
 
 
 def _single_spaced(path: Path, target: Path) -> Path:
-    """Copy a file that is aligned with spaces, with one between each two cells."""
+    """Copy a file that is aligned with spaces and quotes nothing, with one space between each two cells."""
     lines = pl.scan_csv(
         path,
         has_header=False,

@@ -3,8 +3,8 @@
 import bz2
 import csv
 import glob
-import gzip
 import lzma
+import signal
 import sys
 import zipfile
 import zlib
@@ -14,10 +14,11 @@ from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
+from isal import igzip, isal_zlib
 
 from parzen._cli.tables.delimited import read_delimited
 from parzen._cli.tables.source import (
@@ -32,7 +33,16 @@ from parzen._cli.tables.source import (
 )
 from parzen._cli.tables.table import Table
 
-_DAMAGE = (pl.exceptions.PolarsError, csv.Error, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_DAMAGE: Any = (
+    pl.exceptions.PolarsError,
+    csv.Error,
+    EOFError,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zlib.error,
+    igzip.BadGzipFile,
+    isal_zlib.IsalError,  # Its type stub does not call this a class.
+)
 
 
 @contextmanager
@@ -61,6 +71,8 @@ def readable() -> Iterator[None]:
 
 def _locate(file: str, scratch: Path) -> Path:
     """Return an absolute path, which no reader takes for a URL. Streams are copied, since files are read twice."""
+    if sys.platform != "win32":
+        signal.siginterrupt(signal.SIGINT, True)  # Once polars is imported, Ctrl-C would not end a wait for input.
     if file == "-":
         return _copy(sys.stdin.buffer, scratch / "input")
     if Path(file).is_file():
@@ -71,7 +83,7 @@ def _locate(file: str, scratch: Path) -> Path:
 
 def _unpack(path: Path, scratch: Path) -> Path:
     start = _first_bytes(path)
-    for mark, opener in ((b"\x1f\x8b", gzip.GzipFile), (b"BZh", bz2.BZ2File), (b"\xfd7zXZ", lzma.LZMAFile)):
+    for mark, opener in ((b"\x1f\x8b", igzip.IGzipFile), (b"BZh", bz2.BZ2File), (b"\xfd7zXZ", lzma.LZMAFile)):
         if start.startswith(mark):
             with opener(path) as stream:
                 return _copy(stream, scratch / "unpacked")

@@ -67,6 +67,8 @@ def find_layout(rows: Rows, options: Options) -> Layout:
     names, start, notes = rows[header], header + 1, []
     if options.header_row is None and any(map(any, rows[:header])):
         notes.append(f"the header is row {start} (--header-row changes this)")
+    if names[:1] == [ROW_NAMES]:
+        notes.append("the header is one cell short, so the first column is taken for row names")
     if start < len(rows) and _is_units(rows[start], value_columns, options):
         start += 1
         notes.append(f"row {start} holds units, and is left out")
@@ -82,10 +84,8 @@ def with_row_names(rows: Rows) -> Rows:
     if {len(row) for row in body} != {len(header) + 1} or not any(row[-1].strip() for row in body):
         return rows
     names = {row[0] for row in body if row[0].isdigit() or not NUMBER.fullmatch(row[0])}
-    values, words = _split(
-        body[0], [i for i, cells in enumerate(zip(*body, strict=True)) if i and _holds_values(cells)], Options()
-    )
-    is_title = bool(words) and not values  # The next row is the header.
+    found = find_layout(rows, Options()).names
+    is_title = len(found) > len(header) and any(found)  # A later row is the header.
     return rows if is_title or len(names) < len(body) else [*rows[:top], [ROW_NAMES, *header], *rows[top + 1 :]]
 
 

@@ -45,13 +45,14 @@ class Formats:
             if head.dtype != pl.String or name == ROW_NAMES:
                 return head, [stored_format(head.dtype)]
             cells = self._text(self._source.head.lazy(), name).collect()
+            whole = self._text(self._source.scan({}), name)
             if cells.is_empty():
-                cells = self._text(self._source.scan({}), name).head(HEAD_ROWS).collect()
+                cells = whole.head(HEAD_ROWS).collect()
             sample, options = cells["text"].unique(maintain_order=True).head(200).to_list(), self._options
             candidates = time_formats(sample, options.date_format)
             if not (fits := best_fits(candidates, cells.lazy())):
                 fits = best_fits(number_formats(sample, options.decimal), cells.lazy())
-                fits = serial_formats(name, fits, cells["text"], options.date_format) or fits
+                fits = serial_formats(name, fits, whole, options.date_format) or fits
             self._samples[name] = cells["text"], fits or [LABELS]
         return self._samples[name]
 

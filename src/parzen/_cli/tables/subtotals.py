@@ -1,5 +1,6 @@
 """Tell subtotals from observations that only have such a word in their label, or that add up by chance."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from parzen._cli.tables.source import HEAD_ROWS, quote
 
 _NESTED = 30  # The most blocks that one subtotal is tried as the sum of.
 _ROUNDING = 1e-3
+_SURPRISE, _SURPRISE_IF_TOLD = 4, 1  # The least that unlabelled sums must have, in powers of ten.
 
 
 def labelled_rows(cells: pl.LazyFrame, keys: Sequence[str]) -> pl.DataFrame:
@@ -42,10 +44,8 @@ def are_subtotals(rows: pl.DataFrame, columns: Iterable[pl.Series], first_row: i
 
 def starts_with_subtotals(head: pl.Series, name: str, first_row: int, choice: str | None) -> bool:
     """Whether a column's first cells are blocks, each with its sum. Without a label, only the user can drop those."""
-    positions, is_whole = _chain_of_sums(values := head.to_numpy())
-    # Small whole numbers add up by chance, and a design such as 1, 2, 3, 1, 2, 3 always does.
-    digits = sum(len(f"{abs(value):.6g}".replace(".", "").lstrip("0")) for value in set(values[positions]))
-    if not is_whole or len(positions) < 2 or digits < (3 if choice else 5):
+    positions, is_whole, surprise = _chain_of_sums(head.to_numpy())
+    if not is_whole or len(positions) < 2 or surprise < (_SURPRISE_IF_TOLD if choice else _SURPRISE):
         return False
     if choice is None:
         rows = ", ".join(str(first_row + position) for position in positions[:3]) + ", ..." * (len(positions) > 3)
@@ -58,7 +58,7 @@ def starts_with_subtotals(head: pl.Series, name: str, first_row: int, choice: st
 
 def unlabelled_rows(values: pl.Series, name: str, first_row: int) -> pl.Series:
     """Return the positions of all the subtotals of a column that starts with some."""
-    positions, is_whole = _chain_of_sums(values.to_numpy())
+    positions, is_whole, _ = _chain_of_sums(values.to_numpy())
     if not is_whole:
         raise ValueError(
             f"column {quote.repr(name)} has no subtotal that fits after row {first_row + max(positions, default=0)}; "
@@ -67,14 +67,36 @@ def unlabelled_rows(values: pl.Series, name: str, first_row: int) -> pl.Series:
     return pl.Series(positions, dtype=pl.get_index_type())
 
 
-def _chain_of_sums(values: np.ndarray) -> tuple[list[int], bool]:
-    """The cells that split a column into blocks which they sum, from below or above; and whether they cover it."""
+def _chain_of_sums(values: np.ndarray) -> tuple[list[int], bool, float]:
+    """The cells that sum a column's blocks, from below or above; whether those cover it; and their surprise."""
     (filled,) = np.nonzero(np.isfinite(values) & (values != 0))
-    chains = []
     for order in (filled, filled[::-1]):
         found, is_whole = _sums_below_blocks(values[order])
-        chains.append((sorted(order[found].tolist()), is_whole))
-    return max(chains, key=lambda chain: chain[1])
+        if is_whole:
+            ends = np.array(found[:HEAD_ROWS], int) + 1
+            return sorted(order[found].tolist()), True, _surprise(np.split(values[order], ends)[:-1])
+    return filled[_sums_below_blocks(values[filled])[0]].tolist(), False, 0.0
+
+
+def _surprise(blocks: list[np.ndarray]) -> float:
+    """About -log10 of the chance that these blocks, each ending with its sum, add up by accident.
+
+    A sum is one of ``size / step`` values, so small multiples of any step often fit. With both signs the running sum
+    keeps coming back, and each cell is another try. A repeated sum, as in 1, 2, 3, 1, 2, 3, counts once.
+    """
+    tries = {abs(block[-1]): len(block) if block.min() < 0 < block.max() else 1 for block in blocks if len(block) > 2}
+    if not tries:
+        return 0.0
+    step = _common_step(np.abs(np.concatenate(blocks)), _ROUNDING * min(tries))
+    return sum(math.log10(min(size / step, 1 / _ROUNDING) / count) for size, count in tries.items())
+
+
+def _common_step(sizes: np.ndarray, error: float) -> float:
+    """The greatest common divisor, to within an error, by Euclid's algorithm."""
+    step = sizes.max()
+    while (rests := np.abs(sizes - step * np.rint(sizes / step))).max() > error:
+        step = rests[rests > error].min()
+    return step
 
 
 def _sums_below_blocks(values: np.ndarray) -> tuple[list[int], bool]:

@@ -7,6 +7,7 @@ from functools import partial
 import polars as pl
 
 from parzen._cli.tables.formats import Format, Parser
+from parzen._cli.tables.source import HEAD_ROWS
 
 _WITH_YEAR_LAST = ["%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-", "%d.%m.", "%d %B ", "%d-%B-", "%B %d, ", "%B %d "]
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%B %Y", "%y-%m-%d"]
@@ -15,11 +16,12 @@ _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%B": "[A-Za-z]{3,9}"}
 _ZONE = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
 
-_DATE_NAME = re.compile(
-    r"(?i)(?<![^\W_])(?<!to.)(?:date(?:time)?|timestamp|datum|fecha|dob)(?![^\W_])|(?-i:[a-z](?<!To)Date)\b|datum\b"
-)
+_DATE_WORD = re.compile(r"date(?:time)?|\w*datum|fecha|dob")
+_PREPOSITIONS = {"to", "at", "on", "by", "per", "as", "since", "from", "until", "before", "after"}
 _SERIALS = (1000, 73_050)  # The years 1902 to 2099.
-_RECENT_SERIAL = 30_000  # 1982. Today's dates are below it where days count from 1960 or 1970, as in Stata or R.
+# 1982 to 2040. Today's dates lie below that where days count from 1960 or 1970, as in Stata or R, and above it as
+# astronomers' modified Julian days.
+_LATEST_SERIALS = (30_000, 51_500)
 _SERIAL_OF_1970 = 25_569
 
 _SECONDS = r"(?P<seconds>[0-5]\d(?:\.\d+)?)"
@@ -62,13 +64,29 @@ def time_formats(sample: Sequence[str], date_format: str | None) -> list[Format]
     ]
 
 
-def serial_formats(name: str, numbers: list[Format], text: pl.Series, date_format: str | None) -> list[Format]:
-    """Return the formats of a spreadsheet's day numbers, if the user or the column's name says that these are dates."""
+def _names_a_date(name: str) -> bool:
+    """True of "Date of birth" and "OrderDate", but not of "Sales to date" or "Salary at hire date"."""
+    words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+    return bool(_DATE_WORD.fullmatch(words[0]) or (_DATE_WORD.fullmatch(words[-1]) and _PREPOSITIONS.isdisjoint(words)))
+
+
+def serial_formats(name: str, numbers: list[Format], cells: pl.LazyFrame, date_format: str | None) -> list[Format]:
+    """Return the formats of a spreadsheet's day numbers, if the user or the column's name says that these are dates.
+
+    A name is only a hint, so the whole column `text` must bear it out.
+    """
     is_told = date_format == "excel"
-    if not numbers or numbers[0].unit or not (is_told or (date_format is None and _DATE_NAME.search(name))):
+    if not numbers or numbers[0].unit or not (is_told or (date_format is None and _names_a_date(name))):
         return []
-    least, most = text.to_frame().select(least=(days := numbers[0].parse(pl.first())).min(), most=days.max()).row(0)
-    if least < _SERIALS[0] or not (least if is_told else _RECENT_SERIAL) <= most <= _SERIALS[1]:
+    days, (low, high) = numbers[0].parse(pl.col("text")), _SERIALS if is_told else _LATEST_SERIALS
+
+    def ends(cells: pl.LazyFrame) -> tuple[float, ...]:
+        return cells.select(days).select(least=pl.first().min(), most=pl.first().max()).collect().row(0)
+
+    least, most = ends(cells.head(HEAD_ROWS))
+    if not is_told and _SERIALS[0] <= least <= most <= high:
+        least, most = ends(cells)
+    if least < _SERIALS[0] or not low <= most <= high:
         return []
     note = "numbers as Excel's dates (--date-format none keeps them as numbers)"
 
