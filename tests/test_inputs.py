@@ -321,3 +321,16 @@ def test_a_range_is_its_values():
 def test_a_frame_of_numbered_categories_is_not_numbers():
     frame = pd.DataFrame({"a": [1, 2, 2, 5], "b": [3, 3, 4, 4]}).astype("category")
     assert kde(frame, 0.0).pdf({"a": 2, "b": 3}) == approx(0.25)
+
+
+@pytest.mark.parametrize("ending", ["", " of over fifteen bytes"])
+def test_numpy_strings_of_any_length_keep_their_rare_labels(ending):
+    labels = [label + ending for label in ["a", "rare", *["b", "c", "a"] * 3000]]
+    data = np.array([*labels, np.nan], np.dtypes.StringDType(na_object=np.nan))
+    f = parzen.kde(data, 0.1, nan_policy="omit")
+    assert (f.n, f.dropped) == (len(labels), 1)
+    assert f.pdf(data[:4]) == pytest.approx(parzen.kde(labels, 0.1).pdf(labels[:4]))
+
+
+def test_polars_integers_wider_than_numpys():
+    assert parzen.kde(pl.Series([1, 2, 6], dtype=pl.Int128), 1).mean() == pytest.approx(3)

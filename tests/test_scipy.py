@@ -201,3 +201,12 @@ def test_a_box_with_a_corner_at_a_point():
     ours, theirs = both(2, 12)
     corner = ours.dataset[:, 3]
     assert_allclose(ours.integrate_box(corner, corner + 1), theirs.integrate_box(corner, corner + 1), rtol=1e-10)
+
+
+def test_draws_follow_a_covariance_that_is_changed_by_hand():
+    data = np.random.default_rng(0).normal(size=(2, 50))
+    ours, theirs = gaussian_kde(data), stats.gaussian_kde(data)
+    for _ in range(2):
+        assert ours.resample(9, seed=1) == pytest.approx(theirs.resample(9, seed=1))
+        ours.covariance *= 4
+        theirs.covariance *= 4

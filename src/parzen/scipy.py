@@ -13,8 +13,8 @@ import numpy as np
 import parzen
 from parzen._limits import check_size, sample_size
 from parzen._math.density import normals
-from parzen._math.engine import KernelSum
-from parzen._math.sample import Floats, Sample
+from parzen._math.density.normals import Mixture
+from parzen._math.sample import Floats
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -24,7 +24,6 @@ __all__ = ["gaussian_kde"]
 T = TypeVar("T")
 
 _MANY_ROWS = 6000  # From here, an interval is quicker from the distribution function than row by row.
-_EXACT_TERMS = 1 << 13  # Up to here, in at most three variables, a tolerance saves no time, so none is used.
 _FLAT = 1e-13  # A variable is dependent if the earlier ones explain all but this share of its variance.
 
 
@@ -139,11 +138,12 @@ class gaussian_kde:
         self.factor, self.covariance, self.cho_cov = factor, covariance * factor**2, root * float(factor)
 
     def _kept(self, name: str, build: Callable[[], T]) -> T:
-        """What ``build`` gave, unless ``dataset`` or ``cho_cov`` has changed: code for SciPy may assign to them."""
-        dataset, root, built = self._memory
-        if dataset is not self.dataset or root is not self.cho_cov:
+        """What ``build`` gave, unless the data or the kernel have changed: code for SciPy may alter them."""
+        dataset, known, built = self._memory
+        kernel = self.cho_cov.tobytes(), np.asarray(self.covariance).tobytes()
+        if dataset is not self.dataset or known != kernel:
             built = {}
-            self._memory = self.dataset, self.cho_cov, built
+            self._memory = self.dataset, kernel, built
         if name not in built:
             built[name] = build()
         return built[name]
@@ -171,7 +171,7 @@ class gaussian_kde:
                     "give an array with a column for each point"
                 )
             points = points.T
-        sums = self._kept("sums", lambda: _Gaussians(self.dataset, self._weights, self.cho_cov, self.rtol))
+        sums = self._kept("sums", lambda: Mixture(self.dataset, self._weights, self.cho_cov, self.rtol))
         return sums.at(points, log).astype(np.promote_types(self.covariance.dtype, points.dtype), copy=False)
 
     def integrate_gaussian(self, mean: ArrayLike, cov: ArrayLike) -> float:
@@ -188,7 +188,7 @@ class gaussian_kde:
         if other.d != self.d:
             raise ValueError(f"KDEs are not the same dimensionality: one has {self.d} and the other {other.d}")
         root = np.linalg.cholesky((self.covariance + other.covariance).astype(np.float64))
-        return _Gaussians(self.dataset, self._weights, root, self.rtol).at(other.dataset) @ other.weights
+        return Mixture(self.dataset, self._weights, root, self.rtol).at(other.dataset) @ other.weights
 
     def integrate_box_1d(self, low: float, high: float) -> float:
         """The probability between two values, for an estimate of one variable."""
@@ -196,7 +196,7 @@ class gaussian_kde:
             raise ValueError(f"integrate_box_1d() only handles 1D pdfs, and this has {self.d}; use integrate_box")
         if self.n > _MANY_ROWS and self.rtol:
             # Each tail is within a thousandth of the tolerance, which leaves that much room for cancellation.
-            sums = self._kept("tails", lambda: _Gaussians(self.dataset, self._weights, self.cho_cov, self.rtol / 2000))
+            sums = self._kept("tails", lambda: Mixture(self.dataset, self._weights, self.cho_cov, self.rtol / 2000))
             for is_upper in (False, True):
                 near, far = sums.tails(np.hstack([low, high], dtype=np.float64), is_upper)
                 if abs(far - near) > max(near, far) / 1000:
@@ -263,42 +263,6 @@ class gaussian_kde:
         rows = self.dataset.astype(np.float64, copy=False).T
         bandwidth = self.cho_cov @ self.cho_cov.T
         return parzen.kde(rows if self.d > 1 else rows[:, 0], bandwidth, weights=self._weights, rtol=self.rtol)
-
-
-class _Gaussians:
-    """The mean of normal densities with covariance ``root @ root.T`` at the columns of a checked dataset.
-
-    It goes straight to the engine behind ``parzen.kde``, whose reading of options takes as long as SciPy's whole
-    answer for 50 points.
-    """
-
-    def __init__(self, dataset: np.ndarray, weights: Floats | None, root: Floats, rtol: float) -> None:
-        if weights is not None and not weights.all():
-            dataset, weights = dataset[:, weights > 0], weights[weights > 0]
-        if len(root) == 1:
-            columns, scales = dataset.astype(np.float64), root[0]  # Loops want it writable.
-        else:
-            centre = dataset[:, 0 if weights is None else weights.argmax(), None]
-            self._frame = centre.astype(np.float64), np.linalg.inv(root)
-            columns, scales = normals.whitened(dataset, *self._frame), np.ones(len(root))
-        self._sample = sample = Sample.of(columns, weights)
-        self._exact, self._quick = KernelSum(sample, scales, 0.0), KernelSum(sample, scales, rtol)
-        self._log_factor = -math.log(sample.total) - sum(map(math.log, root.diagonal().tolist()))
-
-    def at(self, points: np.ndarray, log: bool = False) -> Floats:
-        is_tiny = len(points) <= 3 and self._sample.rows * points.size <= _EXACT_TERMS
-        sums = self._exact if is_tiny else self._quick
-        profiles = [parzen.kernel("gaussian").density] * len(points)
-        whitened = points.astype(np.float64, copy=False) if len(points) == 1 else normals.whitened(points, *self._frame)
-        if log:
-            return sums.logs(profiles, whitened) + self._log_factor
-        return sums.values(profiles, whitened, self._log_factor)
-
-    def tails(self, ends: Floats, is_upper: bool) -> Floats:
-        """The probabilities below or above some values of one variable."""
-        kernel = parzen.kernel("gaussian")
-        profile = kernel.survival if is_upper else kernel.cumulative
-        return self._quick.values([profile], ends[None], -math.log(self._sample.total))
 
 
 def _same(value: float) -> float:

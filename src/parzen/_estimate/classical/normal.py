@@ -20,6 +20,7 @@ from parzen._estimate.fitted import FittedInLogs
 from parzen._estimate.grid import Grid, working_axes
 from parzen._estimate.reading.layout import Layout, shaped
 from parzen._math.bandwidth.matrices import correlation
+from parzen._math.density.normals import gaps_from
 from parzen._math.density.slicing import regression
 from parzen._math.engine.kernel_sum import grid_points
 from parzen._math.sample import Floats, Sample
@@ -116,8 +117,7 @@ class Normal(FittedInLogs):
             falls *= self._whitening.item()
             falls *= falls
         else:
-            gaps = np.subtract(rows.T, self._centre[:, None], order="C" if rows.shape[1] < 12 else "K")
-            white = self._whitening @ gaps
+            white = self._whitening @ gaps_from(rows.T, self._centre[:, None])
             falls = np.einsum("qm,qm->m", white, white)
             if math.isnan(np.add.reduce(falls)):  # Infinities have cancelled.
                 falls[np.isnan(falls) & ~np.isnan(rows).any(axis=1)] = np.inf

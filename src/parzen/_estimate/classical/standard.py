@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from parzen._estimate.classical.blocks import loops_pay
+from parzen._math.density.normals import quadrant
 from parzen._math.sample import Floats
 
 _DEGREE = 24
@@ -84,9 +85,7 @@ def joint_cdf(z: Floats, correlation: Floats) -> Floats:
     """Of correlated standard variables: by Owen's (1956) formula in two columns, and otherwise by SciPy's integrals."""
     z, chances = z.clip(-40, 40), np.full(z.shape[1], np.nan)
     if len(z) == 2 and (rest := 1 - correlation[0, 1] ** 2) > 1e-4:
-        z = np.where(np.abs(z) < 1e-100, 1e-100, z)
-        slopes = (z[::-1] - correlation[0, 1] * z) / (z * math.sqrt(rest))
-        chances = (special.ndtr(z) / 2 - special.owens_t(z, slopes)).sum(axis=0) - (z[0] * z[1] < 0) / 2
+        chances = quadrant(z[0], z[1], correlation[0, 1], math.sqrt(rest))
     if (is_left := ~(chances > _FAINT) & ~np.isnan(z).any(axis=0)).any():
         from scipy.stats import multivariate_normal
 

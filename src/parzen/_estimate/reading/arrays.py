@@ -1,13 +1,12 @@
-"""Reading arrays, lists, series and frames as typed NumPy columns."""
+"""Reading arrays, lists and iterators as typed NumPy columns."""
 
 from __future__ import annotations
 
 import datetime as dt
 import numbers
 import re
-import sys
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress, count, islice
 from typing import Any
@@ -16,10 +15,8 @@ import numpy as np
 
 from parzen._limits import MAX_ITERATED, check_size, count_values
 
-_LIBRARIES = ("pandas", "polars")  # Those whose types results come back in.
-_PLAIN = (np.ndarray, list, tuple, float, int, dict, str, range)
 _RAGGED = "{} has rows of different lengths; give every row one value for each column"
-_FEW_ROWS = 1 << 12  # Copying so many is quicker than asking pandas for each column.
+_BATCH = 1 << 12  # Values taken from an iterator at a time, and labels in a sample.
 
 
 @dataclass(slots=True)
@@ -48,90 +45,6 @@ def is_vector(data: Any) -> bool:
     """Whether this is a plain float64 column, which needs no reading."""
     is_line = type(data) is np.ndarray and data.ndim == 1
     return is_line and data.dtype == np.float64 and data.size > 0 and data.strides != (0,)
-
-
-def _is_a(data: Any, library: str, kind: str) -> bool:
-    """Whether this is of a library's class, which it cannot be unless that library has been imported."""
-    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
-
-
-def as_frame(data: Any) -> Any:
-    """A frame or series of pandas or polars, or of Narwhals for other libraries; None for anything else.
-
-    Narwhals takes longer to wrap a series than a small fit takes, so it is left for the types that need it.
-    """
-    if isinstance(data, _PLAIN):
-        return None
-    if type(data).__name__ in ("Series", "DataFrame") and type(data).__module__.startswith(_LIBRARIES):
-        return data
-    if isinstance(data, RawColumn | numbers.Number | Mapping | Iterator):
-        return None
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.RangeIndex):
-        check_size(range(data.start, data.stop, data.step), "a RangeIndex")
-    if pandas and isinstance(data, pandas.Index | pandas.api.extensions.ExtensionArray):
-        return pandas.Series(data)
-    import narwhals as nw
-
-    wrapped = nw.from_native(data, allow_series=True, pass_through=True)
-    if isinstance(wrapped, nw.LazyFrame):
-        return wrapped.collect()
-    return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
-
-
-def named_columns(data: Any) -> dict[Hashable, Any] | None:
-    """The columns of a frame or a dict, for ``read_column``; None for anything else."""
-    if isinstance(data, np.ndarray):
-        return {name: data[name] for name in data.dtype.names} if data.dtype.names else None
-    if (frame := as_frame(data)) is None:
-        return dict(data) if isinstance(data, Mapping) else None
-    if _is_a(frame, "pandas", "DataFrame"):
-        return _pandas_columns(frame)
-    return frame.to_dict() if hasattr(type(frame), "get_column") else None
-
-
-def _pandas_columns(frame: Any) -> dict[Hashable, Any]:
-    names = frame.columns.tolist()
-    if len(set(names)) < len(names):
-        raise ValueError(f"the frame has several columns named {max(names, key=names.count)!r}; make them unique")
-    if len(names) > 1 and len(frame) <= _FEW_ROWS:
-        dtypes = set(frame.dtypes.tolist())
-        if len(dtypes) == 1 and _is_number_type(*dtypes):
-            columns = zip(names, frame.to_numpy().T, strict=True)
-            return {name: RawColumn(values, name, library="pandas") for name, values in columns}
-    return dict(frame.items())
-
-
-def _is_number_type(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
-
-
-def by_name(row: Any, names: Sequence[Hashable | None]) -> Any:
-    """A pandas series that is indexed by the columns' names, as a dict; anything else as it is."""
-    is_series = hasattr(row, "iloc") and row.ndim == 1
-    return row.to_dict() if is_series and all(name in row.index for name in names) else row
-
-
-def in_order_of(data: Any, series: Any, what: str) -> Any:
-    """A pandas series in the order of pandas data that have the same index labels; anything else as it is.
-
-    Indexes with no label in common can only be meant to pair by position. Those with some could be meant either way.
-    """
-    pandas = sys.modules.get("pandas")
-    if not (pandas and isinstance(series, pandas.Series) and isinstance(data, pandas.Series | pandas.DataFrame)):
-        return series
-    if len(series) != len(data) or series.index.equals(data.index):  # The callers refuse another length.
-        return series
-    ours, theirs = data.index.to_flat_index(), series.index.to_flat_index()
-    is_shared = ours.isin(theirs)
-    if not is_shared.any():
-        return series
-    if is_shared.all() and ours.is_unique:
-        return series.iloc[theirs.get_indexer(ours)]
-    raise ValueError(
-        f"the index of {what} differs from the data's, and their labels do not match one to one; "
-        "give both the same index, or use .to_numpy() to pair the rows by position"
-    )
 
 
 def as_array(data: Any, what: str) -> np.ndarray:
@@ -163,7 +76,7 @@ def _drained(rows: Iterator[Any], what: str) -> np.ndarray:
     total = 0
     while batch := list(islice(rows, 1)):
         width = max(count_values(batch), 1)
-        batch += islice(rows, _FEW_ROWS // width)
+        batch += islice(rows, _BATCH // width)
         if (total := total + width * len(batch)) > MAX_ITERATED:
             raise ValueError(
                 f"{what} is an iterator of over {MAX_ITERATED:,} values, the limit; if it has an end, make an array "
@@ -176,59 +89,17 @@ def _drained(rows: Iterator[Any], what: str) -> np.ndarray:
     return np.concatenate(parts) if parts else np.empty(0)
 
 
-def read_column(data: Any, what: str, name: Hashable | None = None, are_labels: bool = False) -> RawColumn:
-    """One column, of any shape if it is an array. If the values ``are_labels``, Python objects of any type will do."""
-    series = as_frame(data)
-    if series is None or len(series.shape) > 1:
-        return data if isinstance(data, RawColumn) else _from_array(as_array(data, what), what, name, are_labels)
-    name = name if name is not None or series.name == "" else series.name
-    if _is_a(series, "pandas", "Series") and _is_number_type(series.dtype):
-        return RawColumn(as_array(series.to_numpy(), what), name, library="pandas")
-    if _is_a(series, "polars", "Series") and (series.dtype.is_float() or series.dtype.is_integer()):
-        return RawColumn(series.to_numpy(), name, library="polars")
-    import narwhals as nw
-
-    series = nw.from_native(series, series_only=True)
-    library = series.implementation.value
-    return replace(_from_series(series, what, name, are_labels), library=library if library in _LIBRARIES else None)
-
-
-def _from_series(series: Any, what: str, name: Hashable | None, are_labels: bool) -> RawColumn:
-    import narwhals as nw
-
-    dtype, is_pandas = series.dtype, series.implementation.is_pandas_like()
-    if dtype.is_numeric():
-        return RawColumn((series if dtype.is_float() else series.cast(nw.Float64)).to_numpy(), name)
-    if dtype in (nw.Datetime, nw.Duration):
-        zone = getattr(dtype, "time_zone", None)
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zone else series
-        return RawColumn(series.to_numpy(), name, time_zone=zone and _zone_name(zone))
-    if dtype == nw.Time and series.implementation.is_polars():
-        return RawColumn(series.cast(nw.Duration("us")).to_numpy(), name, is_time_of_day=True)
-    if is_pandas and dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
-        native = series.to_native()
-        if is_ordered := dtype in (nw.Categorical, nw.Enum) and native.cat.ordered:
-            codes, levels = native.cat.codes.to_numpy(), native.cat.categories
-        else:
-            codes, levels = native.factorize(sort=True)
-        return RawColumn(np.where(codes < 0, np.nan, codes), name, tuple(levels.tolist()), is_ordered)
-    if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
-        levels = dtype.categories if dtype == nw.Enum else sorted(series.unique().drop_nulls().to_list())
-        codes = series.replace_strict(levels, range(len(levels)), return_dtype=nw.Float64)
-        return RawColumn(codes.to_numpy(), name, tuple(levels), dtype == nw.Enum)
-    return _from_array(series.to_numpy(), what, name, are_labels)
-
-
-def _from_array(array: np.ndarray, what: str, name: Hashable | None, are_labels: bool) -> RawColumn:
+def from_array(array: np.ndarray, what: str, name: Hashable | None, are_labels: bool) -> RawColumn:
+    """An array of any shape and type as a column."""
     kind = array.dtype.kind
     if kind == "m" and np.datetime_data(array.dtype)[0] in "YM":
         raise ValueError(f"{what} has dtype {array.dtype}, whose unit has no fixed length; convert it to days")
     if kind in "iufMm":
         return RawColumn(array, name)
-    if kind in "bUST":
+    if kind in "bUS":
         levels, codes = _distinct(array.ravel())
         return RawColumn(codes.reshape(array.shape), name, tuple(levels.tolist()))
-    if kind != "O":
+    if kind not in "OT":  # NumPy's strings of any length may be missing, and it searches them wrongly.
         raise ValueError(f"{what} has dtype {array.dtype}; give real numbers, labels, dates or durations")
     items = array.ravel().tolist()
     types, index = set(map(type, items)), None
@@ -246,7 +117,7 @@ def _from_array(array: np.ndarray, what: str, name: Hashable | None, are_labels:
 
 def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels and each one's place. Searching among those of a sample is quicker than sorting them all."""
-    levels = np.unique(labels[:: len(labels) // _FEW_ROWS + 1])
+    levels = np.unique(labels[:: len(labels) // _BATCH + 1])
     codes = levels.searchsorted(labels)
     is_new = levels.take(codes, mode="clip") != labels
     if is_new.any():
@@ -273,7 +144,7 @@ def _from_objects(items: list[Any], what: str, are_labels: bool) -> RawColumn:
         return RawColumn(np.array(items, np.float64))
     if all_are(dt.datetime) and all(item.tzinfo for item in items):
         in_utc = [_to_numpy_time(item.astimezone(dt.UTC).replace(tzinfo=None)) for item in items]
-        return RawColumn(np.array(in_utc, "M8"), time_zone=_zone_name(items[0].tzinfo))
+        return RawColumn(np.array(in_utc, "M8"), time_zone=zone_name(items[0].tzinfo))
     if all_are(dt.date, np.datetime64) and not any(getattr(item, "tzinfo", None) for item in items):
         return RawColumn(np.array([_to_numpy_time(item) for item in items], "M8"))
     if all_are(dt.time):
@@ -290,7 +161,7 @@ def _to_numpy_time(item: Any) -> Any:
     return item.to_numpy() if isinstance(item, dt.datetime | dt.timedelta) and hasattr(item, "to_numpy") else item
 
 
-def _zone_name(zone: dt.tzinfo | str) -> str:
+def zone_name(zone: dt.tzinfo | str) -> str:
     """A name such as Europe/Paris or UTC+02:00. dateutil's zones show theirs only inside a file's path."""
     if not isinstance(zone, str) and (offset := zone.utcoffset(None)) is not None:
         return str(dt.timezone(offset))

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.reading.arrays import RawColumn, read_column
+from parzen._estimate.reading.arrays import RawColumn
+from parzen._estimate.reading.frames import read_column
 from parzen._math.sample import Floats
 
 TIME_UNITS = {

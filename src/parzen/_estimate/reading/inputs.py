@@ -9,16 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.reading.arrays import (
-    RawColumn,
-    as_array,
-    as_frame,
-    in_order_of,
-    is_vector,
-    named_columns,
-    read_column,
-)
+from parzen._estimate.reading.arrays import RawColumn, as_array, is_vector
 from parzen._estimate.reading.codecs import Numbers
+from parzen._estimate.reading.frames import as_frame, in_order_of, named_columns, read_column
 from parzen._estimate.reading.layout import Column, Layout
 from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.reading.arrays import as_array, as_frame, by_name, is_vector, named_columns, read_column
+from parzen._estimate.reading.arrays import as_array, is_vector
 from parzen._estimate.reading.codecs import Codec, Labels, Numbers, Times
+from parzen._estimate.reading.frames import as_frame, by_name, named_columns, read_column
 from parzen._limits import check_values
 from parzen._math.domain import Domain
 from parzen._math.sample import Floats

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from parzen._estimate.reading.arrays import RawColumn, by_name
+from parzen._estimate.reading.arrays import RawColumn
 from parzen._estimate.reading.codecs import TIME_UNITS, Codec, Labels, Numbers, Times
+from parzen._estimate.reading.frames import by_name
 from parzen._estimate.reading.inputs import Table
 from parzen._estimate.reading.layout import Column, Layout, position_of
 from parzen._math.density.mixture import AnyKernel

@@ -8,12 +8,51 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parzen._math.sample import Floats
+from parzen._math.engine import KernelSum
+from parzen._math.kernels.continuous import kernel_named
+from parzen._math.sample import Floats, Sample
 from parzen._math.threads import run_ranges
 
 _BLOCK = 1 << 16  # Values that stay in cache between NumPy calls.
+_EXACT_TERMS = 1 << 13  # Up to here, in at most three variables, a tolerance saves no time, so none is used.
 _ERROR = 1e-5  # Of a box's probability, as three standard errors.
 _FAR = 40.0  # In deviations: no probability lies beyond.
+
+
+class Mixture:
+    """The mean of normal densities with covariance ``root @ root.T`` at the columns of a dataset.
+
+    The SciPy adapter uses this instead of ``parzen.kde``, whose reading of options takes as long as SciPy's whole
+    answer for 50 points.
+    """
+
+    def __init__(self, dataset: np.ndarray, weights: Floats | None, root: Floats, rtol: float) -> None:
+        if weights is not None and not weights.all():
+            dataset, weights = dataset[:, weights > 0], weights[weights > 0]
+        if len(root) == 1:
+            columns, scales = dataset.astype(np.float64), root[0]  # Loops want it writable.
+        else:
+            centre = dataset[:, 0 if weights is None else weights.argmax(), None]
+            self._frame = centre.astype(np.float64), np.linalg.inv(root)
+            columns, scales = _whitened(dataset, *self._frame), np.ones(len(root))
+        self._sample = sample = Sample.of(columns, weights)
+        self._exact, self._quick = KernelSum(sample, scales, 0.0), KernelSum(sample, scales, rtol)
+        self._log_factor = -math.log(sample.total) - sum(map(math.log, root.diagonal().tolist()))
+
+    def at(self, points: np.ndarray, log: bool = False) -> Floats:
+        is_tiny = len(points) <= 3 and self._sample.rows * points.size <= _EXACT_TERMS
+        sums = self._exact if is_tiny else self._quick
+        profiles = [kernel_named("gaussian").density] * len(points)
+        white = points.astype(np.float64, copy=False) if len(points) == 1 else _whitened(points, *self._frame)
+        if log:
+            return sums.logs(profiles, white) + self._log_factor
+        return sums.values(profiles, white, self._log_factor)
+
+    def tails(self, ends: Floats, is_upper: bool) -> Floats:
+        """The probabilities below or above some values of one variable."""
+        kernel = kernel_named("gaussian")
+        profile = kernel.survival if is_upper else kernel.cumulative
+        return self._quick.values([profile], ends[None], -math.log(self._sample.total))
 
 
 def covariance_of(columns: np.ndarray, shares: Floats | None) -> np.ndarray:
@@ -23,7 +62,7 @@ def covariance_of(columns: np.ndarray, shares: Floats | None) -> np.ndarray:
     dtype = np.promote_types(columns.dtype, np.float64)
 
     def moments(start: int, stop: int) -> tuple[float, np.ndarray, np.ndarray]:
-        centred = _gaps(columns[:, start:stop], origin, dtype)
+        centred = gaps_from(columns[:, start:stop], origin, dtype)
         weights = np.ones(stop - start) if shares is None else shares[start:stop]
         total = stop - start if shares is None else weights.sum()
         mean = (centred.dot(weights) / (total or 1))[:, None]
@@ -39,7 +78,7 @@ def covariance_of(columns: np.ndarray, shares: Floats | None) -> np.ndarray:
     return scatter / (max(count - 1, 1) if shares is None else shares @ (1 - shares))
 
 
-def _gaps(columns: np.ndarray, point: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
+def gaps_from(columns: np.ndarray, point: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
     """``columns - point``, laid out so that NumPy's inner loops are long."""
     return np.subtract(columns, point, dtype=dtype, order="C" if len(columns) < 12 else "K")
 
@@ -49,14 +88,14 @@ def _gram(rows: np.ndarray) -> np.ndarray:
     return np.vecdot(rows[:, None], rows) if len(rows) <= 4 else rows @ rows.T
 
 
-def whitened(columns: np.ndarray, centre: Floats, inverse_root: np.ndarray) -> Floats:
+def _whitened(columns: np.ndarray, centre: Floats, inverse_root: np.ndarray) -> Floats:
     """``inverse_root @ (columns - centre)``, with no other array of that size."""
     if columns.size <= _BLOCK:
         return inverse_root @ np.subtract(columns, centre, dtype=np.float64)
     result = np.empty(columns.shape)
 
     def fill(start: int, stop: int) -> None:
-        np.matmul(inverse_root, _gaps(columns[:, start:stop], centre), out=result[:, start:stop])
+        np.matmul(inverse_root, gaps_from(columns[:, start:stop], centre), out=result[:, start:stop])
 
     run_ranges(fill, columns.shape[1], _BLOCK // len(columns) // 4 + 64, None)
     return result
@@ -69,10 +108,10 @@ def density_at(point: Floats, columns: np.ndarray, shares: Floats | None, covari
     root, failure = lapack.dpotrf(covariance, lower=True)
     if failure:
         raise np.linalg.LinAlgError("the covariance is not positive definite")
-    inverse, log_factor = lapack.dtrtri(root, lower=True)[0] * math.sqrt(0.5), log_peak(root)
+    inverse, log_factor = lapack.dtrtri(root, lower=True)[0] * math.sqrt(0.5), _log_peak(root)
 
     def total(start: int, stop: int) -> float:
-        gaps = _gaps(columns[:, start:stop], point)
+        gaps = gaps_from(columns[:, start:stop], point)
         gaps = np.multiply(gaps, inverse, out=gaps) if len(gaps) == 1 else inverse @ gaps
         exponents = np.einsum("jn,jn->n", gaps, gaps)
         terms = np.exp(np.subtract(log_factor, exponents, out=exponents), out=exponents)
@@ -81,7 +120,7 @@ def density_at(point: Floats, columns: np.ndarray, shares: Floats | None, covari
     return sum(run_ranges(total, columns.shape[1], _BLOCK // len(columns) // 2 + 64, None))
 
 
-def log_peak(root: Floats) -> float:
+def _log_peak(root: Floats) -> float:
     """The log of a normal density at its mean, from the Cholesky factor of its covariance."""
     return -sum(map(math.log, root.diagonal().tolist())) - len(root) / 2 * math.log(2 * math.pi)
 
@@ -117,14 +156,14 @@ def box_probability(
     inside, lows, highs, shares = shares[is_inside].sum(), lows[:, is_cut], highs[:, is_cut], shares[is_cut]
     if len(root) == 2:
         corners = ((highs, highs, 1), (lows, highs, -1), (highs, lows, -1), (lows, lows, 1))
-        cut = np.maximum(sum(side * _quadrant(x[0], y[1], *root[1]) for x, y, side in corners), 0) @ shares
+        cut = np.maximum(sum(side * quadrant(x[0], y[1], *root[1]) for x, y, side in corners), 0) @ shares
     else:
         cut = _separated(lows, highs, shares, root, most_points, rng) if len(shares) else 0.0
     return sign * (inside + cut)
 
 
-def _quadrant(x: Floats, y: Floats, correlation: float, rest: float) -> Floats:
-    """The standard bivariate normal distribution function, by Owen's T (Owen 1956)."""
+def quadrant(x: Floats, y: Floats, correlation: float, rest: float) -> Floats:
+    """The standard bivariate normal distribution function, by Owen's T (Owen 1956). ``rest`` is √(1 - correlation²)."""
     from scipy.special import ndtr, owens_t
 
     x, y = (np.where(np.abs(end) < 1e-100, 1e-100, end) for end in (x, y))
