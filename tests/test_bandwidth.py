@@ -326,3 +326,10 @@ def test_nrd0_is_exact_on_a_long_column(shape):
         x[-10:] = 1e7
     x = np.round(x, 1) if shape == "rounded" else x
     assert bandwidth(x, "nrd0") == pytest.approx(0.9 * stats.iqr(x) / 1.34 * len(x) ** -0.2, rel=1e-10)
+
+
+@pytest.mark.parametrize(("rows", "share"), [(100_000, 0.2), (600_000, 0.05)])
+def test_rounding_a_part_of_the_rows_finely_does_not_move_auto(rows, share, rng):
+    values = rng.normal(size=rows)
+    partly = np.where(rng.random(rows) < share, values.round(2), values)
+    assert parzen.kde(partly).bandwidth == pytest.approx(parzen.kde(values).bandwidth, rel=0.12)

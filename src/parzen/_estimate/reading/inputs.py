@@ -226,7 +226,10 @@ def _to_working_scale(
 
         def convert(start: int, stop: int) -> tuple[float, float]:
             block = values[start:stop]
-            block[:] = column.working(block)
+            if column.is_log:
+                np.log(block, out=block)
+            else:
+                block[:] = column.working(block)
             return block.min(), block.max()
 
         ends = run_ranges(convert, len(values), _BLOCK, workers)

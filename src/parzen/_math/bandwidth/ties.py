@@ -11,6 +11,7 @@ from parzen._math.sample import Floats
 
 MATERIAL_TIES = 0.3  # Equal values for each observation; fewer hardly move a selector.
 _MOST_GAPS = 1 << 13
+_TEETH = 20
 _LONG = 1 << 14
 _FLOOR_IN_STEPS = 2 / 3  # A Gaussian this wide turns a comb into a ripple of 0.03%.
 
@@ -87,13 +88,18 @@ def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
         return Ties()
     kept, atom = weights * size, None
     # More values give chance more tries.
-    margin, last = max(5, math.log(len(kept)), least_atom(size)), len(kept) - 1
+    margin, last = max(5, math.log(len(kept))), len(kept) - 1
     heavy = (kept > margin).nonzero()[0]
     beside = np.maximum(kept[heavy - 1] * (heavy > 0), kept.take(heavy + 1, mode="clip") * (heavy < last))
     is_atom = kept[heavy] > 3 * beside + margin
+    # Evenly spaced masses come from rounding a part of the rows. They make no noise, so even light ones are set aside.
+    is_comb = np.count_nonzero(is_atom) >= _TEETH and _is_even(values[heavy[is_atom]])
+    if not is_comb:
+        is_atom &= kept[heavy] > 3 * beside + least_atom(size)
     if is_atom.any():
         heavy, beside = heavy[is_atom], beside[is_atom]
-        cut = (kept[heavy] - beside) * atom_shares(kept[heavy] - beside, tied * size**2 + size, size)
+        cut = kept[heavy] - beside
+        cut *= 1.0 if is_comb else atom_shares(cut, tied * size**2 + size, size)
         heaviest = heavy[(kept[heavy] * (cut > 0)).argmax()]
         atom = (float(values[heaviest]), float(weights[heaviest])) if cut.any() else None
         kept[heavy] -= cut
@@ -112,6 +118,11 @@ def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
 def inner(first: np.ndarray, second: np.ndarray) -> float:
     """The inner product, without the threads that BLAS wakes for long vectors in double precision."""
     return float(first.dot(second) if len(first) < 8192 or first.itemsize == 4 else np.einsum("i,i", first, second))
+
+
+def _is_even(values: Floats) -> bool:
+    gaps = np.diff(values)
+    return bool(np.mean(np.abs(gaps[1:] - gaps[:-1]) < 0.1 * gaps[1:]) > 0.5)
 
 
 def _is_heaped(counts: Floats, total: float, squares: float, neighbours: float) -> bool:

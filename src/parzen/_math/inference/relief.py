@@ -19,6 +19,7 @@ from parzen._math.inference.derivatives import GaussianJets
 from parzen._math.sample import Floats, Sample
 
 _NODES_PER_BANDWIDTH = 8
+_MOST_CROSSED = 6  # In more columns, probing each pair of them costs more than the steps that it saves.
 _PROBE = 0.02  # The step of finite differences, in bandwidths.
 _MOST_COPIES, _MOST_IMAGE_VALUES = 64, 1 << 22
 _SHRINK, _LEAST_STEP = 1 / 5, 1 / 32  # What a step that fails to rise is multiplied by, and down to what share.
@@ -150,7 +151,7 @@ class Relief:
     def _probed_shape(self, points: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
         """The same for any kernel, by finite differences."""
         (q, count), margin = points.shape, self.deviations[:, None] * _PROBE
-        (i, j), unit = np.triu_indices(q, 1), np.eye(q)
+        (i, j), unit = np.triu_indices(q, 1 if q <= _MOST_CROSSED else q), np.eye(q)
         stencil = self.basis @ np.vstack([0 * unit[:1], unit, -unit, unit[i] + unit[j]]).T * _PROBE
         centres = np.clip(points, low + margin, high - margin)
         moved = np.flatnonzero((centres != points).any(axis=0))
