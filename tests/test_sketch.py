@@ -78,6 +78,7 @@ TIED = {
     "a light mass": lambda x, u, rng: np.where(u < 1e-3, 0.3, x),
     "clipped": lambda x, u, rng: np.clip(x, -1, 2),
     "partly rounded": lambda x, u, rng: np.where(u < 0.2, x.round(1), x),
+    "light heaps": lambda x, u, rng: np.where(u < 0.05, x.round(2), x),
 }
 
 

@@ -7,7 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, atom_shares, find_ties, least_atom, material_repeats
+from parzen._math.bandwidth.ties import (
+    MATERIAL_TIES,
+    Ties,
+    atom_shares,
+    find_ties,
+    is_comb,
+    least_atom,
+    material_repeats,
+)
 from parzen._math.sample import Floats
 from parzen._math.sketch.condensed import Condensed
 
@@ -28,7 +36,7 @@ def cell_ties(values: Floats, counts: Floats, sample: Condensed) -> Ties:
     if sample.squares is not None:
         squares = np.bincount(slots[values.searchsorted(sample.columns[0])], sample.squares, len(totals))
     noise = _noise_within(2 * (positions - cells) - 1, counts, slots, totals)
-    atoms, masses = _atoms(totals, squares, noise, slots, positions - cells, counts, size)
+    atoms, masses = _atoms(totals, squares, noise, slots, positions, counts, size)
     is_plain = np.ones(len(totals), bool)
     is_plain[slots[atoms]] = False
     if totals @ (is_plain & (points == 1)) >= 0.9 * (totals @ is_plain):
@@ -40,7 +48,8 @@ def cell_ties(values: Floats, counts: Floats, sample: Condensed) -> Ties:
     is_plain[slots[atoms] - 1] = is_plain[slots[atoms] + 1] = False
     within = float(noise.sum(where=is_plain)) / max(float(squares.sum(where=is_plain)), 1e-300)
     repeated = _repeats(positions, rest, expected, within, size) * float(expected.sum())
-    left = masses * (1 - atom_shares(masses, repeated + float(masses @ masses), size))
+    shares = 1.0 if is_comb(values[atoms]) else atom_shares(masses, repeated + float(masses @ masses), size)
+    left = masses * (1 - shares)
     rest = _without(counts, slots, atoms, masses - left)
     total, atom = float(rest.sum()), None
     repeats = material_repeats((repeated + float(left @ left)) / total)
@@ -61,7 +70,7 @@ def _noise_within(t: Floats, counts: Floats, slots: np.ndarray, totals: Floats) 
 
 
 def _atoms(
-    totals: Floats, squares: Floats, noise: Floats, slots: np.ndarray, offsets: Floats, counts: Floats, size: float
+    totals: Floats, squares: Floats, noise: Floats, slots: np.ndarray, positions: Floats, counts: Floats, size: float
 ) -> tuple[np.ndarray, Floats]:
     """The points that hold point masses; and their weight above the density on each side, carried up to them.
 
@@ -70,11 +79,14 @@ def _atoms(
     beside, beyond = np.maximum(totals[1:-3], totals[3:-1]), np.maximum(totals[:-4], totals[4:])
     rise, deviation = totals[2:-2] - beside, np.sqrt(np.convolve(noise, [0.25, 0.25, 0, 0.25, 0.25], "valid"))
     is_clear = (rise > 2 * beside) | (rise > np.maximum(5 * deviation, 10 * (np.abs(beside - beyond) - 3 * deviation)))
-    at = 2 + np.flatnonzero(is_clear & (rise > 0.7 * least_atom(size)) & (totals[2:-2] ** 2 > 8 * squares[2:-2]))
+    at = 2 + np.flatnonzero(is_clear & (totals[2:-2] ** 2 > 8 * squares[2:-2]))
+    is_heavy, is_tooth = rise[at - 2] > 0.7 * least_atom(size), rise[at - 2] > 2 * beside[at - 2] + math.log(size)
+    at = at[is_heavy | (is_tooth & is_comb(positions[slots.searchsorted(at[is_tooth])]))]
     first, last = slots.searchsorted(at), slots.searchsorted(at, "right") - 1
     atoms = np.where(counts[first] > counts[last], first, last)
     below, above = (totals[at - 1] + totals[at - 2]) / 2, (totals[at + 1] + totals[at + 2]) / 2
-    return atoms, np.maximum(totals[at] - below * offsets[atoms] - above * (1 - offsets[atoms]), 0)
+    offsets = positions[atoms] % 1
+    return atoms, np.maximum(totals[at] - below * offsets - above * (1 - offsets), 0)
 
 
 def _without(counts: Floats, slots: np.ndarray, atoms: np.ndarray, masses: Floats) -> Floats:

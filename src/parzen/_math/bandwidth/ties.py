@@ -92,14 +92,13 @@ def find_ties(values: Floats, weights: Floats, size: float) -> Ties:
     heavy = (kept > margin).nonzero()[0]
     beside = np.maximum(kept[heavy - 1] * (heavy > 0), kept.take(heavy + 1, mode="clip") * (heavy < last))
     is_atom = kept[heavy] > 3 * beside + margin
-    # Evenly spaced masses come from rounding a part of the rows. They make no noise, so even light ones are set aside.
-    is_comb = np.count_nonzero(is_atom) >= _TEETH and _is_even(values[heavy[is_atom]])
-    if not is_comb:
+    is_rounding = is_comb(values[heavy[is_atom]])
+    if not is_rounding:
         is_atom &= kept[heavy] > 3 * beside + least_atom(size)
     if is_atom.any():
         heavy, beside = heavy[is_atom], beside[is_atom]
         cut = kept[heavy] - beside
-        cut *= 1.0 if is_comb else atom_shares(cut, tied * size**2 + size, size)
+        cut *= 1.0 if is_rounding else atom_shares(cut, tied * size**2 + size, size)
         heaviest = heavy[(kept[heavy] * (cut > 0)).argmax()]
         atom = (float(values[heaviest]), float(weights[heaviest])) if cut.any() else None
         kept[heavy] -= cut
@@ -120,9 +119,10 @@ def inner(first: np.ndarray, second: np.ndarray) -> float:
     return float(first.dot(second) if len(first) < 8192 or first.itemsize == 4 else np.einsum("i,i", first, second))
 
 
-def _is_even(values: Floats) -> bool:
-    gaps = np.diff(values)
-    return bool(np.mean(np.abs(gaps[1:] - gaps[:-1]) < 0.1 * gaps[1:]) > 0.5)
+def is_comb(places: Floats) -> bool:
+    """Whether point masses are many and evenly spaced, as from rounding a part of the rows. Those make no noise."""
+    gaps = np.diff(places)
+    return len(places) >= _TEETH and bool(np.mean(np.abs(gaps[1:] - gaps[:-1]) < 0.25 * gaps[1:]) > 0.5)
 
 
 def _is_heaped(counts: Floats, total: float, squares: float, neighbours: float) -> bool:
