@@ -61,7 +61,7 @@ OPTIONS = {
 
 def seconds(call):
     times = []
-    while (sum(times) < 0.1 and len(times) < 100) or len(times) < (3 if sum(times) < 1 else 1):
+    while (sum(times) < 0.1 and len(times) < 100) or len(times) < 1 + (sum(times) < 4) + (sum(times) < 1):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
