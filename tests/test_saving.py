@@ -1,6 +1,8 @@
 import datetime as dt
 import json
+import lzma
 import os
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -209,3 +211,19 @@ def test_compressed_and_oversized_files_are_refused(tmp_path):
         parzen.load(rewritten(tmp_path / "f", "plain", lambda _: None, zipfile.ZIP_DEFLATED))
     with pytest.raises(ValueError, match="raise max_bytes"):
         parzen.load(FORMAT_1 / "plain.parzen", max_bytes=1000)
+
+
+PICKLES = pickle.loads(lzma.decompress((FORMAT_1.parent / "pickles-0.1.0.xz").read_bytes()))
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")
+@pytest.mark.parametrize("name", PICKLES)
+def test_pickles_of_the_first_release_open(name):
+    """Each was pickled after its calls, so it holds what they cached."""
+    pickled, calls = PICKLES[name]
+    for f in (opened := pickle.loads(pickled), pickle.loads(pickle.dumps(opened))):
+        for steps, wanted in calls:
+            found = f
+            for method, *arguments in steps:
+                found = getattr(found, method)(*arguments)
+            np.testing.assert_allclose(found, wanted, rtol=2e-6, atol=1e-9)

@@ -57,6 +57,13 @@ class KDE(FittedInLogs, Inference):
     _source: Source | None = None
     _is_kept: np.ndarray | None = None  # Which of the given rows the sample has, if not all. It is not saved.
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_fitted" in state:
+            from parzen._storage.pickles import upgraded
+
+            state = upgraded(self, state)
+        super().__setstate__(state)
+
     @property
     def bandwidth(self) -> Any:
         """The kernel's standard deviation: a float, (q,) for a product kernel, or a (q, q) covariance."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ class Fitted(ABC):
     _layout: Layout
     _sample: Sample
     dropped: int
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Keep only the fields, since an earlier release may have cached other things under the same names."""
+        self.__init__(**{field.name: state[field.name] for field in fields(self) if field.init})  # type: ignore[misc, arg-type]
 
     @abstractmethod
     def _moments(self, position: int) -> tuple[float, float]:

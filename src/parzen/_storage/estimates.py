@@ -28,7 +28,7 @@ from parzen._storage.archive import Record, require
 from parzen._storage.columns import read_kernel, read_layout, write_kernel, write_layout
 
 
-class _FittedMarginals(KDE):
+class FittedMarginals(KDE):
     """What a file marked ``marginals_only`` holds: each marginal gets edges of its own when it is taken."""
 
     def _marginal(self, kept: list[int]) -> Mixture:
@@ -122,7 +122,7 @@ def _write_kde(f: KDE) -> dict[str, Any]:
             {"points": _write_points(part.sample), "factor": part.factor, "coefficient": part.coefficient}
             for part in mixture.components
         ],
-        "marginals_only": isinstance(f, _FittedMarginals),
+        "marginals_only": isinstance(f, FittedMarginals),
         "folds": [
             {"column": j, "tilt": fold.tilt and _write_tilt(fold.tilt)} for j, fold in enumerate(mixture.folds) if fold
         ]
@@ -175,7 +175,7 @@ def _read_kde(record: Record, layout: Layout, dropped: int) -> KDE:
         mixture = folded(mixture, str(boundary))
     elif record.lists("folds"):
         mixture = replace(mixture, folds=_read_folds(record, mixture))
-    return (_FittedMarginals if is_marginals else KDE)(
+    return (FittedMarginals if is_marginals else KDE)(
         layout,
         _read_points(record.record("data"), q),
         smoothing,
