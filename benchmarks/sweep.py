@@ -223,6 +223,18 @@ def columns():
             row("grid, epanechnikov", partial(grid_of_columns_case, count, "epanechnikov"))
 
 
+def growth():
+    """A million rows fit in the cache and in memory that the process already has, so they flatter any code."""
+    print("\n| Milliseconds | n = 10⁶ | 10⁷ | 10⁸ |\n|---|---|---|---|")
+    problems = [problem(n) for n in (10**6, 10**7, 10**8)]
+    for label, call in (
+        ("grid", lambda x, h, _: parzen.kde(x, h).grid()),
+        ("pdf", lambda x, h, queries: parzen.kde(x, h).pdf(queries)),
+        ("NumPy's copy of the data", lambda x, *_: x.copy()),
+    ):
+        print(f"| {label} |", *(f"{seconds(partial(call, *given)) * 1e3:.3g} |" for given in problems))
+
+
 def fresh():
     """A process that has met only small problems does without the compiled loops, until it has lost what they cost."""
     compiler._PATIENCE = np.inf
@@ -232,7 +244,7 @@ def fresh():
     row("pdf", partial(pdf_case, "gamma", "gaussian"), SIZES[:2])
 
 
-PARTS = {part.__name__: part for part in (shapes, methods, options, columns, fresh)}
+PARTS = {part.__name__: part for part in (shapes, methods, options, columns, growth, fresh)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -38,6 +38,8 @@ def logs_without_own(mixture: Mixture) -> Floats:
     """The log densities, for a mixture whose one component is the data."""
     (part,), (sums,) = mixture.components, mixture.sums
     sample, logs = part.sample, sums.logs_of_others(mixture.densities)
+    if sample.weights is None and not mixture.leaky:
+        return np.add(logs, mixture.log_factors[0] + math.log(sample.rows / (sample.rows - 1)), out=logs)
     weights = np.ones(sample.rows) if sample.weights is None else sample.weights
     masses = mixture.masses[0]
     # Summing the others' mass from both ends keeps its digits when one weight dominates.

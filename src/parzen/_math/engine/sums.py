@@ -93,11 +93,15 @@ class Sums(ABC, Generic[Terms]):
     def logs_of_others(self, profiles: Sequence[Profile]) -> Floats:
         """For each row of the sample, the logarithm of the sum there over all the other rows."""
         sample = self.sample
-        logs, rows = np.empty(sample.rows), np.arange(sample.rows)
-        if sample.rows > 256 and (everything := self._finer()._values_at_rows(profiles)) is not None:
-            # Taking away a row's own term at most doubles the error, if that term is under half of the sum.
-            others = everything - np.exp(self.logs_at_own(profiles)) * (1 if sample.weights is None else sample.weights)
-            logs, rows = logs_of(others), np.flatnonzero(~((2 * others >= everything) & (others > 1e-280)))
+        logs = self._finer()._values_at_rows(profiles) if sample.rows > 256 else None
+        if logs is None:
+            logs, rows = np.empty(sample.rows), np.arange(sample.rows)
+        else:  # Taking away a row's own term at most doubles the error, if that term is under half of the sum.
+            own = np.exp(self.logs_at_own(profiles)) * (1 if sample.weights is None else sample.weights)
+            logs -= own
+            rows = np.flatnonzero(~(logs >= np.maximum(own, 1e-280)))
+            logs[rows] = 1.0
+            np.log(logs, out=logs)
         if rows.size:
             logs[rows] = logs_of(*self._direct_sums(self.terms(profiles), sample.columns[:, rows], rows))
         return logs
