@@ -8,6 +8,7 @@ counts once, and once more for each dependant.
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import polars as pl
 
 import parzen
@@ -27,8 +28,10 @@ def main():
     for label, f in groups.items():
         print(f"{label}: {f.n} workers, worth {f.effective_size:.0f} of equal weight; median ${f.ppf(0.5):.2f}")
     print(f"Equal densities: p = {test.pvalue:.4f}")
-    for label, wages in ("Female", test.x[test.low > 0]), ("Male", test.x[test.high < 0]):
-        print(f"Clearly more common for {label}: wages between ${wages.min():.2f} and ${wages.max():.2f}")
+    for label, is_clear in ("Female", test.low > 0), ("Male", test.high < 0):
+        stretches = np.flatnonzero(np.diff(np.r_[False, is_clear, False])).reshape(-1, 2)
+        wages = ", ".join(f"${test.x[start]:.2f} to ${test.x[stop - 1]:.2f}" for start, stop in stretches)
+        print(f"Clearly more common for {label}: {wages}")
 
     _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
     parzen.plot(groups, left, band=True)
