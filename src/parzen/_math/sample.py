@@ -168,6 +168,24 @@ class Sample:
         return np.sort(self.columns[:, (_golden_fractions() * self.rows).astype(np.intp)], axis=1)
 
 
+def distinct(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+    """The sorted distinct values, and the total weight of each; None if all of those are 1."""
+    if weights is None:
+        values = values.copy()
+        values.sort()
+    else:
+        order = values.argsort()
+        values, weights = values[order], weights[order]
+    is_last = values[1:] != values[:-1]
+    if np.count_nonzero(is_last) == len(is_last):
+        return values, weights
+    edges = np.concatenate([[-1], is_last.nonzero()[0], [len(is_last)]])
+    totals = (
+        np.subtract(edges[1:], edges[:-1], dtype=float) if weights is None else np.add.reduceat(weights, edges[:-1] + 1)
+    )
+    return values.take(edges[1:]), totals
+
+
 def _golden_fractions() -> Floats:
     """Evenly spread fractions that share no period with the rows."""
     return np.arange(_SKETCH_ROWS, dtype=np.float64) * 0.6180339887498949 % 1.0

@@ -8,12 +8,12 @@ import math
 import numpy as np
 
 from parzen._math.bandwidth.cell_ties import cell_ties
-from parzen._math.bandwidth.distinct import Probe, distinct
+from parzen._math.bandwidth.distinct import Probe
 from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, find_ties, inner
 from parzen._math.bandwidth.windows import fine_cells, merged_cells
 from parzen._math.cells import Cells
 from parzen._math.domain import Domain
-from parzen._math.sample import Floats, Sample
+from parzen._math.sample import Floats, Sample, distinct
 from parzen._math.sketch.condensed import Condensed, is_grainy
 
 _SORTED_ROWS = 1 << 14  # Up to here, sorting costs less than condensing.

@@ -9,28 +9,10 @@ import numpy as np
 
 from parzen._math.bandwidth.ties import MATERIAL_TIES, Ties, material_atom
 from parzen._math.compiler import SMALL_ROWS
-from parzen._math.sample import Floats, Sample
+from parzen._math.sample import Floats, Sample, distinct
 from parzen._math.tally import MOST_TALLIED, Tally
 
 _MOST_ATOMS = 8
-
-
-def distinct(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
-    """The sorted distinct values, and the total weight of each; None if all of those are 1."""
-    if weights is None:
-        values = values.copy()
-        values.sort()
-    else:
-        order = values.argsort()
-        values, weights = values[order], weights[order]
-    is_last = values[1:] != values[:-1]
-    if np.count_nonzero(is_last) == len(is_last):
-        return values, weights
-    edges = np.concatenate([[-1], is_last.nonzero()[0], [len(is_last)]])
-    totals = (
-        np.subtract(edges[1:], edges[:-1], dtype=float) if weights is None else np.add.reduceat(weights, edges[:-1] + 1)
-    )
-    return values.take(edges[1:]), totals
 
 
 class Probe:

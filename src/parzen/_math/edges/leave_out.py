@@ -10,7 +10,6 @@ import numpy as np
 from parzen._math.density.mixture import Mixture
 from parzen._math.edges import folded
 from parzen._math.edges.lattice import can_model, modelled
-from parzen._math.folded import FoldedSum
 from parzen._math.sample import Floats
 
 
@@ -46,8 +45,7 @@ def logs_without_own(mixture: Mixture) -> Floats:
     each = masses * weights
     others = np.r_[0, np.cumsum(each)[:-1]] + np.r_[np.cumsum(each[::-1])[-2::-1], 0]
     if sample.is_counts:
-        peak = math.prod(float(profile(np.zeros(1))[0]) for profile in mixture.densities)
+        own = sums.logs_at_own(mixture.densities)
         with np.errstate(divide="ignore"):
-            own = sums.logs_at_own(mixture.densities) if isinstance(sums, FoldedSum) else np.log(peak)
             logs, others = np.logaddexp(logs, np.log(weights - 1) + own), others + masses * (weights - 1)
     return logs + mixture.log_factors[0] + np.log(mixture.mass / others)

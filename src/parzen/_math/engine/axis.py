@@ -12,7 +12,7 @@ from parzen._math.engine.condensed import Condensed
 from parzen._math.engine.plain import plain_grid
 from parzen._math.engine.table import Table
 from parzen._math.kernels.profiles import NODES, Profile, cell_polynomials, chebyshev_nodes, chebyshev_transform
-from parzen._math.sample import Floats, Sample
+from parzen._math.sample import Floats, Sample, distinct
 from parzen._math.threads import run_ranges
 
 _MAX_MOMENTS = 1 << 21
@@ -37,7 +37,7 @@ def axis_sums(
     blur = 4 * _EPSILON * (max(abs(first), abs(last)) + last - first + 2 * reach)
     terms, widest = 4, _widest(profile, tolerance) * scale
     if not profile.knots and spacing > 24 * widest:
-        terms, widest = NODES, 12 * scale * tolerance ** (1 / NODES) / 2
+        terms, widest = NODES, 6 * scale * tolerance ** (1 / NODES)
     per_node = math.ceil(min(spacing / widest, 1e9))
     per_cell = terms * max(len(profile.knots), 1)
     moments, taps = (len(axis) + 2 * reach / spacing) * per_node * per_cell, 2 * reach / spacing * per_node * per_cell
@@ -128,10 +128,7 @@ def _by_moments(
         note_numpy_work(100_000 + 8 * sample.rows)
         total = np.vecdot(windows(cells.moments, len(axis), len(taps), step), taps)
     if len(cells.outside) and (close := np.abs(cells.outside - origin - count * width / 2) < count * width / 2).any():
-        values, weights = np.unique(cells.outside[close], return_counts=True)
-        if sample.weights is not None:
-            weights = np.bincount(values.searchsorted(cells.outside[close]), cells.outside_weights[close])
-        on_jumps = Sample.of(values, weights.astype(np.float64))
+        on_jumps = Sample.of(*distinct(cells.outside[close], cells.outside_weights[close]))
         total += plain_grid(on_jumps, np.array([scale]), [profile], [axis])
     return total
 

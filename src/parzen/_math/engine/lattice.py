@@ -63,7 +63,7 @@ def _padded_shape(axes: Sequence[Axis]) -> tuple[int, ...]:
 
 def _by_tile(points: Floats, rows: np.ndarray, axes: Sequence[Axis]) -> np.ndarray:
     """The rows, ordered so that a lattice too big for the cache is visited a tile at a time."""
-    if math.prod(len(axis.nodes) for axis in axes) < 1 << 17 or len(axes) == 1:
+    if math.prod(len(axis.nodes) for axis in axes) < 1 << 17:
         return rows
     tiles = np.zeros(len(rows), np.uint16)
     for column, axis in zip(points, axes, strict=True):

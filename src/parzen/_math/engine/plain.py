@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -138,19 +138,33 @@ def _halves(count: int) -> Floats:
 
 
 def plain_grid(sample: Sample, scales: Floats, profiles: Sequence[Profile], axes: Sequence[Floats]) -> Floats:
-    """The sum on a grid, as a matrix product of the first axes' terms with the last axes'."""
-    split = len(axes) // 2
-    sizes = [len(axis) for axis in axes]
+    """The sum of a product of profiles on a grid."""
+    note_numpy_work(sample.rows * sum(map(len, axes)))
+    factors = [partial(_at_distances, *column) for column in zip(profiles, scales, strict=True)]
+    return separable_grid(sample, factors, axes)
+
+
+def _at_distances(profile: Profile, scale: float, nodes: Floats, values: Floats) -> Floats:
+    return profile(nodes - values, scale)
+
+
+def separable_grid(
+    sample: Sample, factors: Sequence[Callable[[Floats, Floats], Floats]], axes: Sequence[Floats], work: int = 1
+) -> Floats:
+    """The sum on a grid, as a matrix product of the first axes' factors with the last axes'.
+
+    A factor takes a column of nodes and a row of values. None holds more than ``work`` numbers for each value.
+    """
+    split, sizes = len(axes) // 2, [len(axis) for axis in axes]
     total = np.zeros((math.prod(sizes[:split]), math.prod(sizes[split:])))
-    note_numpy_work(sample.rows * sum(sizes))
-    step = max(1, (1 << 21) // max(total.shape))
+    step = max(1, (1 << 21) // max(*total.shape, work))
     for start in range(0, sample.rows, step):
-        columns = sample.columns[:, start : start + step]
-        ones = np.ones((1, columns.shape[1]))
+        columns = sample.columns[:, None, start : start + step]
+        ones = np.ones(columns.shape[1:])
         sides = [ones if sample.weights is None else sample.weights[None, start : start + step], ones]
-        for index, (axis, column, scale, profile) in enumerate(zip(axes, columns, scales, profiles, strict=True)):
-            terms = profile(axis[:, None] - column, scale)
+        for index, (factor, axis, values) in enumerate(zip(factors, axes, columns, strict=True)):
+            terms = factor(axis[:, None], values)
             terms[np.abs(terms) < 1e-70] = 0  # Subnormal products are slow.
-            sides[index >= split] = (sides[index >= split][:, None] * terms).reshape(-1, len(column))
+            sides[index >= split] = (sides[index >= split][:, None] * terms).reshape(-1, values.size)
         total += sides[0] @ sides[1].T
     return total.reshape(sizes)

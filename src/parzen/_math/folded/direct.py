@@ -41,22 +41,6 @@ def numpy_sums(
     return totals, shifts
 
 
-def separable_grid(sample: Sample, factors: Sequence[Factor], axes: Sequence[Floats]) -> Floats:
-    """The sum on a grid, as a matrix product of the first axes' factors with the last axes'."""
-    half, sizes = len(axes) // 2, [len(axis) for axis in axes]
-    grid = np.zeros((math.prod(sizes[:half]), math.prod(sizes[half:])))
-    widest = max(*grid.shape, *(size * len(factor.terms) for size, factor in zip(sizes, factors, strict=True)))
-    for start in range(0, sample.rows, step := max(1, (1 << 20) // widest)):
-        columns = sample.columns[:, None, start : start + step]
-        sides: list[Floats] = [np.ones(columns.shape[1:])] * 2
-        for j, (factor, axis, values) in enumerate(zip(factors, axes, columns, strict=True)):
-            terms = factor(axis[:, None], values)
-            terms[np.abs(terms) < 1e-70] = 0  # Subnormal products are slow.
-            sides[j >= half] = (sides[j >= half][:, None] * terms).reshape(-1, values.size)
-        grid += (sides[0] if sample.weights is None else sides[0] * sample.weights[start : start + step]) @ sides[1].T
-    return grid.reshape(sizes)
-
-
 class Chunks:
     """Compiled sums. The terms of a chunk of nearby rows are made only when some query needs them."""
 

@@ -13,8 +13,9 @@ import numpy as np
 from parzen._math.compiler import SMALL_ROWS, note_numpy_work
 from parzen._math.domain import Domain
 from parzen._math.engine import KernelSum
+from parzen._math.engine.plain import separable_grid
 from parzen._math.engine.sums import Sums, logs_of
-from parzen._math.folded.direct import Chunks, numpy_sums, separable_grid
+from parzen._math.folded.direct import Chunks, numpy_sums
 from parzen._math.folded.fold import Fold
 from parzen._math.folded.grids import Widened
 from parzen._math.folded.images import Images
@@ -207,7 +208,7 @@ class FoldedSum(Sums[tuple[Factor, ...]]):
         images, terms = Images(sample, reaches), sum(len(f.terms) * len(a) for f, a in zip(factors, axes, strict=True))
         separable = math.prod(map(len, axes)) / 20 + 8 * terms  # In nanoseconds a row.
         if images.copies * (wide.nodes / 20 if len(axes) > 3 else 10 * 3 ** len(axes)) > separable:
-            return separable_grid(sample, factors, axes) * scaling
+            return separable_grid(sample, [factor.__call__ for factor in factors], axes, 2 * terms) * scaling
         is_large = sample.rows > wide.nodes / 4 + SMALL_ROWS  # Then copying the rows costs more than another grid.
         grid = self.plain.grid(profiles, wide.axes, scaling) if is_large else np.zeros(list(map(len, wide.axes)))
         for batch in range(images.batches):
