@@ -159,7 +159,8 @@ def kde(
         positive = without_log_zeros(sample, schema)
         smoothing = resolve_smoothing(positive, schema, rows.kernels, bandwidth, half_width, adjust, covariance)
         about_rows = (rows.dropped, rows.is_kept, dependence, len(rows.chains or ()))
-        return assemble(sample, schema, smoothing, boundary, adaptive, float(rtol), *about_rows, bounds is None)
+        findings = (bounds is None, grouping is not None)
+        return assemble(sample, schema, smoothing, boundary, adaptive, float(rtol), *about_rows, *findings)
 
     if grouping is None:
         return fit(inputs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -229,6 +230,14 @@ def distinct(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | N
     return values.take(edges[1:]), totals
 
 
+@lru_cache(4)
+def random_rows(rows: int, draws: int) -> np.ndarray:
+    """The distinct row numbers among so many seeded draws, in order."""
+    picks = np.sort(np.random.default_rng(0).integers(rows, size=draws))
+    return picks[np.append(True, picks[1:] != picks[:-1])]
+
+
+@lru_cache(1)
 def _golden_fractions() -> Floats:
     """Evenly spread fractions that share no period with the rows."""
     return np.arange(_SKETCH_ROWS, dtype=np.float64) * 0.6180339887498949 % 1.0

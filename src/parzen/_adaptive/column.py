@@ -44,18 +44,8 @@ class Settings:
 
 def fit_smooth_part(sample: Sample, ties: Ties, settings: Settings, finds_edges: bool = False) -> Mixture:
     """The density of the rows at no point mass, within the bounds that were given or found."""
-    whole = Binned.of(sample, ties, settings.bandwidth, settings.domain)
-    binned = whole if settings.domain.periodic else whole.without_strays()
-    if binned is not whole:  # The strays must not decide where the others' cells lie.
-        values = ties.other_rows(sample).columns[0]
-        values = values[(values >= binned.low) & (values <= binned.high)]
-        ends = (float(values.min()), float(values.max()))
-        binned = Binned.of(sample, ties, settings.bandwidth, settings.domain, ends).without_strays()
-    domain = settings.domain
-    if finds_edges and ties.masses.smooth_share:
-        low = _edge(binned, ties, settings, 1) if binned.low == whole.low else -math.inf
-        high = _edge(binned, ties, settings, -1) if binned.high == whole.high else math.inf
-        domain = Domain(low, high)
+    whole, binned = _binned(sample, ties, settings)
+    domain = _domain(whole, binned, ties, settings) if finds_edges else settings.domain
     # Bandwidths go as n^(-1/5), so smoothing `adjust` times as much is counting the sample for that much less.
     inflation = max(binned.size / (settings.size * (ties.masses.smooth_share or 1.0)), 1.0)
     layers = adaptive_layers(binned.discounted(inflation * min(settings.adjust, 1e9) ** 5), domain)
@@ -68,6 +58,31 @@ def fit_smooth_part(sample: Sample, ties: Ties, settings: Settings, finds_edges:
     weights = (np.ones(rows.rows) if rows.weights is None else rows.weights)[is_stray]
     strays = Layer(rows.columns[0, is_stray], weights * (mixture.mass / (rows.total - weights.sum())), 1.0)
     return _mixture([*layers, strays], sample, settings, domain)
+
+
+def find_domain(sample: Sample, ties: Ties, settings: Settings) -> Domain:
+    """The bounds that :func:`fit_smooth_part` would find."""
+    return _domain(*_binned(sample, ties, settings), ties, settings)
+
+
+def _binned(sample: Sample, ties: Ties, settings: Settings) -> tuple[Binned, Binned]:
+    """The rows at no point mass; and the same without strays, which is the one object if there are none."""
+    whole = Binned.of(sample, ties, settings.bandwidth, settings.domain)
+    binned = whole if settings.domain.periodic else whole.without_strays()
+    if binned is not whole:  # The strays must not decide where the others' cells lie.
+        values = ties.other_rows(sample).columns[0]
+        values = values[(values >= binned.low) & (values <= binned.high)]
+        ends = (float(values.min()), float(values.max()))
+        binned = Binned.of(sample, ties, settings.bandwidth, settings.domain, ends).without_strays()
+    return whole, binned
+
+
+def _domain(whole: Binned, binned: Binned, ties: Ties, settings: Settings) -> Domain:
+    if not ties.masses.smooth_share:
+        return settings.domain
+    low = _edge(binned, ties, settings, 1) if binned.low == whole.low else -math.inf
+    high = _edge(binned, ties, settings, -1) if binned.high == whole.high else math.inf
+    return Domain(low, high)
 
 
 def _mixture(layers: list[Layer], sample: Sample, settings: Settings, domain: Domain) -> Mixture:

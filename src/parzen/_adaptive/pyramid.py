@@ -7,7 +7,8 @@ nodes, of all the levels, lie end to end in one array, with margins wide enough 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +24,13 @@ _LAST_NODE = 1 << 50  # Not far beyond this, floats skip whole numbers.
 _LEVEL = 4 * _LAST_NODE  # A node's key is its number plus this times its level, so that keys sort by level.
 _CUTOFF = 1.1  # Of a level's low-pass filter, in radians per cell.
 _CORE = 32  # Nodes either side of a seed that get the level's detail: the reach of the parent's filters.
-_MARGIN = 28  # Further nodes, which only feed the filters.
+_MARGIN = 20  # Further nodes, which only feed the filters.
 _SIGNIFICANT = 3.7  # Standard errors of a second difference that make a cell a seed.
 _FEW_CELLS = 256  # On a level with no more occupied cells, any crowded cell is a seed.
 _CROWDED = 2.5  # Observations in three cells.
 _LOOKAHEAD = 2  # Levels below a seed that are searched for weaker detail.
+_BLOCK, _PHASES = 16, 4  # The results of one window of a convolution, and how many blocks a window may span.
+_STRIDE = _BLOCK * _PHASES
 _DEPOSIT_REACH = np.arange(-4, 6)[:, None]
 
 
@@ -59,11 +62,29 @@ HALVE = gaussian(np.sqrt(3) * KERNEL, 8)  # One Gaussian as a sum of Gaussians h
 
 
 def smooth(values: Floats, taps: Floats) -> Floats:
-    """A centred convolution, as long as ``values``."""
-    if len(values) >= len(taps):
-        return np.correlate(values, taps[::-1], "same")
-    reach = len(taps) // 2
-    return np.convolve(values, taps)[reach : reach + len(values)]
+    """A centred convolution, as long as ``values``, with up to 49 taps; or one for each row of ``taps``.
+
+    It is a product of windows of the values with a banded matrix, which takes under half the time of ``np.convolve``.
+    Windows that are ``_PHASES`` apart do not overlap, so BLAS reads them in place.
+    """
+    bands, length, reach = _banded(taps.tobytes(), taps.shape[-1]), len(values), taps.shape[-1] // 2
+    count = -(-length // _STRIDE)
+    padded = np.zeros((count + 1) * _STRIDE)
+    padded[reach : reach + length] = values
+    windows = np.ndarray((_PHASES, count, _BLOCK + 2 * reach), float, padded, 0, (8 * _BLOCK, 8 * _STRIDE, 8))
+    result = np.empty((len(bands), count, _PHASES, _BLOCK))
+    np.matmul(windows, bands, out=result.swapaxes(1, 2))
+    return result.reshape(len(bands), -1)[:, :length] if taps.ndim > 1 else result.ravel()[:length]
+
+
+@cache
+def _banded(taps: bytes, count: int) -> Floats:
+    """For each filter, the matrix that takes a window of values to the ``_BLOCK`` results in its middle."""
+    filters = np.frombuffer(taps).reshape(-1, count)
+    bands = np.zeros((len(filters), 1, _BLOCK + count - 1, _BLOCK))
+    for place in range(_BLOCK):
+        bands[:, 0, place : place + count, place] = filters[:, ::-1]
+    return bands
 
 
 def ramp(values: Floats, start: float, stop: float) -> Floats:
@@ -139,6 +160,10 @@ class Pyramid:
         """For each node below the top level, the position of the cell that holds it on the next."""
         below = slice(self.runs[self.levels.item(-1)].start)
         return self.keys.searchsorted((self.levels[below] + 1) * _LEVEL + (self.nodes[below] >> 1))
+
+    def since(self, start: int) -> Pyramid:
+        """Without the levels before the one that starts at this position."""
+        return Pyramid(*[getattr(self, field.name)[start:] for field in fields(self)])
 
     def to_nodes(self, cell_totals: Floats) -> Floats:
         """Share a total for each cell between the nodes at its two ends."""

@@ -40,11 +40,12 @@ _ENERGY = slice(2, 4)  # Each band's log signal-to-noise ratio at the node.
 _FAINT = (0.015, 0.06)  # Detail fades out between these average gains: its traces would be false modes.
 _NEAR, _FAR, _BLUR = gaussian(3, 8), gaussian(10, 22), gaussian(3.5, 14)
 _FILTERS = np.concatenate((EVEN, ODD))
-_SQUARES = np.array([smooth(taps, gaussian(KERNEL, 4)) ** 2 for taps in _FILTERS])
+_SQUARES = np.array([np.convolve(taps, gaussian(KERNEL, 4), "same") ** 2 for taps in _FILTERS])
 _NORMS = np.sqrt(_SQUARES.sum(axis=1, keepdims=True))
 # An even filter's square dips between its lobes. Averaged with the odd one's, it is a smooth window.
 _WINDOWS = (_SQUARES / _NORMS**2).reshape(2, 2, -1).mean(axis=0)
 _TINY = 1e-30
+_NODES_AT_ONCE = 192  # OpenBLAS keeps to one thread under 2¹⁸ multiplications.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ def denoised(pyramid: Pyramid, network: Network) -> Floats:
         return kept
     bands, core = analyse(pyramid), pyramid.core[:count]
     noise, gain = np.zeros((2, count)), np.zeros(count)
-    noise[:, bands.positions], loss, _ = noise_of(bands, activations(network, bands.features)[-1])
+    noise[:, bands.positions], loss, _ = noise_of(bands, _outputs(network, bands.features))
     gain[bands.positions] = 1 - loss.min(axis=0)
     rest = kept[:count]
     rest -= smooth(noise[0], EVEN[0]) + smooth(noise[1], EVEN[1])
@@ -85,8 +86,8 @@ def denoised(pyramid: Pyramid, network: Network) -> Floats:
 def analyse(pyramid: Pyramid) -> Bands:
     """Measure the bands of two or more levels against their sampling noise."""
     core, mass, noise = pyramid.core, pyramid.mass, pyramid.to_nodes(pyramid.cell_noise)
-    filtered = np.array([smooth(mass, taps) for taps in _FILTERS])
-    deviation = np.sqrt(np.array([smooth(noise, window) for window in _WINDOWS]) + _TINY)
+    filtered = smooth(mass, _FILTERS)
+    deviation = np.sqrt(smooth(noise, _WINDOWS) + _TINY)
     count = smooth(mass, _NEAR) ** 2 / (smooth(noise, _NEAR) + _TINY)
 
     scores = (filtered / _NORMS).reshape(2, 2, -1) / deviation * core
@@ -100,7 +101,7 @@ def analyse(pyramid: Pyramid) -> Bands:
 
     (positions,) = core[: len(pyramid.parents)].nonzero()
     coefficients, errors = filtered[:2].take(positions, axis=1), deviation.take(positions, axis=1) * _NORMS[:2]
-    forecasts = np.array([[smooth(curve, taps) for taps in EVEN] for curve in _sharpened(mass)]).take(positions, axis=2)
+    forecasts = np.array([smooth(curve, EVEN).take(positions, axis=1) for curve in _sharpened(mass)])
     hints = np.arcsinh(np.concatenate((forecasts, coefficients - forecasts)) / errors, dtype=np.float32).reshape(8, -1)
     here, parent, child, means = _across_levels(pyramid, local, positions)
     features = np.concatenate((here, parent, child, hints, means, [np.log1p(count[positions]) / 3]), dtype=np.float32)
@@ -142,9 +143,18 @@ def activations(network: Network, features: np.ndarray) -> list[np.ndarray]:
     """The input and each layer's output. The last holds the two bands' logits of g, then the mix of p."""
     values = [features]
     for matrix in network:
-        output = matrix[:, :-1] @ values[-1] + matrix[:, -1:]
-        values.append(output if matrix is network[-1] else np.maximum(output, 0))
+        output = matrix[:, :-1] @ values[-1]
+        output += matrix[:, -1:]
+        values.append(output if matrix is network[-1] else np.maximum(output, 0, out=output))
     return values
+
+
+def _outputs(network: Network, features: np.ndarray) -> np.ndarray:
+    """The last layer's, from a stack of small products. One large product would wait for the threads of BLAS."""
+    count = features.shape[1]
+    padded = np.zeros((len(features), -(-count // _NODES_AT_ONCE), _NODES_AT_ONCE), features.dtype)
+    padded.reshape(len(features), -1)[:, :count] = features
+    return activations(network, padded.swapaxes(0, 1))[-1].swapaxes(0, 1).reshape(len(OUTPUTS), -1)[:, :count]
 
 
 def noise_of(bands: Bands, outputs: np.ndarray) -> tuple[Floats, Floats, Floats]:

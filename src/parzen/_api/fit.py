@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from parzen._adaptive.column import fit_smooth_part, with_log_zeros
+from parzen._adaptive.column import find_domain, fit_smooth_part, with_log_zeros
 from parzen._adaptive.several import adapted
 from parzen._api.estimate import KDE
 from parzen._boundary import with_edges
@@ -66,8 +66,13 @@ def assemble(
     dependence: str = "independent",
     chains: int = 0,
     finds_edges: bool = False,
+    is_pooled: bool = False,
 ) -> KDE:
-    """The estimate for a checked sample and a settled bandwidth."""
+    """The estimate for a checked sample and a settled bandwidth.
+
+    The default of a column that ``is_pooled`` serves only for its groups to lean on. It keeps its ties, and has a
+    density of its own only where a group may have none: beside point masses.
+    """
     ties = smoothing.ties
     if ties is not None:
         smoothing = replace(smoothing, ties=None)
@@ -80,7 +85,7 @@ def assemble(
         mixture = with_edges(mixture, boundary, smoothing.adjust)
     f = KDE(schema, sample, smoothing, mixture, boundary, adaptive, dropped, None, is_kept, dependence, chains)
     if adaptive and sample.dimension == 1:
-        return _with_column_model(f, ties, finds_edges)
+        return _with_column_model(f, ties, finds_edges, is_pooled)
     for message in smoothing.warnings:
         warnings.warn(message, ParzenWarning, stacklevel=4)
     return f
@@ -93,21 +98,27 @@ def _check_can_adapt(kernels: tuple[AnyKernel, ...], boundary: str) -> None:
         raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
 
 
-def _with_column_model(f: KDE, ties: Ties | None, finds_edges: bool) -> KDE:
+def _with_column_model(f: KDE, ties: Ties | None, finds_edges: bool, is_pooled: bool) -> KDE:
     """The default estimate, from the fixed one. Its warnings go: they are about what one bandwidth cannot do."""
     sample, schema, (column,) = f._sample, f._schema, f._schema.columns
     positive = without_log_zeros(sample, schema)
-    ties = with_far_codes(positive, ties or find_ties(positive))
+    found = ties or find_ties(positive)
+    ties = with_far_codes(positive, found)
     if f._assumption != "independent":
         ties = with_stays(positive, ties)
     if positive is not sample:
         ties = with_log_zeros(ties, 1 - positive.total / sample.total)
-    mixture = fit_smooth_part(sample, ties, f._settings, finds_edges and column.domain.is_whole_line)
+    finds_edges = finds_edges and column.domain.is_whole_line
+    if is_pooled and not len(ties.masses.values):
+        mixture, domain = f._mixture, find_domain(sample, ties, f._settings) if finds_edges else column.domain
+    else:
+        mixture = fit_smooth_part(sample, ties, f._settings, finds_edges)
+        domain = mixture.domains[0]
     return replace(
         f,
-        _schema=replace(schema, columns=(replace(column, domain=mixture.domains[0]),)),
-        _smoothing=replace(f._smoothing, warnings=()),
+        _schema=replace(schema, columns=(replace(column, domain=domain),)),
+        _smoothing=replace(f._smoothing, warnings=(), ties=found if is_pooled else None),
         _mixture=mixture,
         _masses=ties.masses,
-        _has_found_edges=mixture.domains[0] != column.domain,
+        _has_found_edges=domain != column.domain,
     )

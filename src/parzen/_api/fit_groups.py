@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from parzen._column.ties import PooledTies, find_ties
 from parzen._errors import ParzenWarning
 from parzen._geometry.domain import Domain
 from parzen._inputs.resolve import Inputs
-from parzen._inputs.smoothing import resolve_smoothing
+from parzen._inputs.smoothing import Smoothing, resolve_smoothing
 from parzen._sample import Floats, Sample
 from parzen._sketch.condensed import is_grainy
 
@@ -70,16 +71,19 @@ def fit_leaning(pooled: Inputs, parts: Mapping[Any, Inputs], fit: Callable[..., 
 def fit_like(whole: KDE, parts: Mapping[Any, Inputs], adjust: Any) -> dict[Any, KDE]:
     """Default estimates of one column that have the rounding, bounds and point masses of the ``whole``."""
     positive = without_log_zeros(whole._sample, whole._schema)
-    rounding = None if is_grainy(positive) else find_ties(positive).rounding  # A sketch's cells are its own.
+    # A sketch's cells are its own.
+    rounding = None if is_grainy(positive) else (whole._smoothing.ties or find_ties(positive)).rounding
     pooled_ties = PooledTies.of(whole._sample, whole._masses, rounding)
+    alone = [_smoothing_alone(part, whole, adjust) for part in parts.values()]
+    bandwidths = _bandwidths(whole, list(parts.values()), alone)
     estimates = {}
-    for (label, part), bandwidth in zip(parts.items(), _bandwidths(whole, list(parts.values()), adjust), strict=True):
-        ties = pooled_ties.of_part(part.sample)
+    for (label, part), (own, _), bandwidth in zip(parts.items(), alone, bandwidths, strict=True):
+        ties = pooled_ties.of_part(part.sample, own and own.ties)
         widths = np.array([bandwidth])
         f = replace(
             whole,
             _sample=part.sample,
-            _smoothing=replace(whole._smoothing, bandwidth=widths, scales=widths),
+            _smoothing=replace(whole._smoothing, bandwidth=widths, scales=widths, ties=None),
             _masses=ties.masses,
             dropped=part.dropped,
             _is_kept=part.is_kept,
@@ -105,7 +109,17 @@ def lean_on(whole: KDE, estimates: Mapping[Any, KDE]) -> dict[Any, KDE]:
     return dict(estimates) | fit_like(whole, parts, whole._smoothing.adjust)
 
 
-def _bandwidths(whole: KDE, parts: list[Inputs], adjust: Any) -> Floats:
+def _smoothing_alone(part: Inputs, whole: KDE, adjust: Any) -> tuple[Smoothing | None, float]:
+    """What the rule gives a group's rows at no point mass, if it can; and their effective size."""
+    rows = None if whole.rule == "given" else _smooth_rows(part.sample, whole._masses)
+    if rows is not None and rows.effective_size > 2:
+        with suppress(ValueError):  # The group has too little spread for the rule.
+            own = resolve_smoothing(rows, part.schema, part.kernels, whole.rule, None, adjust, "diagonal")
+            return own, rows.effective_size
+    return None, 0.0
+
+
+def _bandwidths(whole: KDE, parts: list[Inputs], alone: list[tuple[Smoothing | None, float]]) -> Floats:
     """Each group's own bandwidth, shrunk in logarithms towards what the others suggest for a group of its size.
 
     Bandwidths go as n^(-1/5), so the groups are compared with that factor taken out. The pooled column counts as one
@@ -116,16 +130,10 @@ def _bandwidths(whole: KDE, parts: list[Inputs], adjust: Any) -> Floats:
     size_terms = np.log([part.sample.effective_size for part in parts]) / 5
     logs = np.zeros(len(parts))
     trust = np.zeros(len(parts))
-    for k, part in enumerate(parts):
-        rows = _smooth_rows(part.sample, whole._masses)
-        if rows is None or rows.effective_size <= 2:
-            continue
-        try:
-            own = resolve_smoothing(rows, part.schema, part.kernels, whole.rule, None, adjust, "diagonal")
-        except ValueError:  # The group has too little spread for the rule.
-            continue
-        logs[k] = math.log(own.bandwidth[0]) + size_terms[k]
-        trust[k] = 1 - _PRIOR_ROWS / (rows.effective_size - 2 + _PRIOR_ROWS)
+    for k, (own, size) in enumerate(alone):
+        if own is not None:
+            logs[k] = math.log(own.bandwidth[0]) + size_terms[k]
+            trust[k] = 1 - _PRIOR_ROWS / (size - 2 + _PRIOR_ROWS)
     pooled = math.log(whole.bandwidth) + math.log(whole._sample.effective_size) / 5
     typical = (trust @ logs + pooled) / (trust.sum() + 1)
     return np.exp(trust * logs + (1 - trust) * typical - size_terms)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from parzen._column.heaps import LEAST_ROWS, NOTABLE, listed_shares
 from parzen._column.masses import NO_MASSES, Masses
 from parzen._column.rounding import Rounding
 from parzen._compiler import SMALL_ROWS
-from parzen._sample import Floats, Sample, distinct, inner
+from parzen._sample import Floats, Sample, distinct, inner, random_rows
 from parzen._sketch.condensed import Condensed
 from parzen._sums.cells import CellMoments
 from parzen._sums.hash_table import MOST_TALLIED, Tally
@@ -72,8 +71,11 @@ class PooledTies:
         listed = masses.shares / Masses.at(masses.values, masses.tolerance, sample).shares
         return cls(masses, np.where(listed > 1 - 1e-9, 1.0, listed), rounding)
 
-    def of_part(self, sample: Sample) -> Ties:
-        """A group's own shares at the column's point masses, and the rounding of its other rows."""
+    def of_part(self, sample: Sample, own: Ties | None = None) -> Ties:
+        """A group's own shares at the column's point masses, and the rounding of its other rows.
+
+        ``own`` are the ties of those other rows alone, if they have been found.
+        """
         pooled = self.masses
         shares = Masses.at(pooled.values, pooled.tolerance, sample).shares * self.listed
         masses = Masses(pooled.values[shares > 0], shares[shares > 0], pooled.tolerance)
@@ -81,6 +83,8 @@ class PooledTies:
             return Ties(masses)
         size = sample.effective_size
         if self.rounding is None:  # One group may be rounded although the column is not.
+            if own is not None and own.rounding is None and not len(own.masses.values):
+                return Ties(masses, cells=own.cells)
             rows = masses.other_rows(sample)
             return Ties(masses, find_ties(rows, lists_masses=False).rounding if rows.rows > _OWN_TIES else None)
 
@@ -110,7 +114,7 @@ def find_ties(sample: Sample, lists_masses: bool = True) -> Ties:
     if sample.rows <= SORTED_ROWS or sample.is_counts or isinstance(sample, Condensed):
         return _explained(sample, *distinct(sample.columns[0], sample.weights), lists_masses)
     # In 16√n random rows, about 256 pairs are tied for each pair that a row of the whole column is in.
-    probe = sample.columns[0].take(_random_rows(sample.rows))
+    probe = sample.columns[0].take(random_rows(sample.rows, 16 * math.isqrt(sample.rows)))
     values, counts = distinct(probe, None)
     if counts is None:
         return Ties()
@@ -156,12 +160,6 @@ def with_stays(sample: Sample, ties: Ties) -> Ties:
         return ties
     rounding = find_ties(sample, lists_masses=False).rounding if len(ties.masses.values) else ties.rounding
     return Ties(rounding=rounding and replace(rounding, excess=np.ones(len(rounding.excess))), are_stays=True)
-
-
-@lru_cache(1)
-def _random_rows(rows: int) -> np.ndarray:
-    picks = np.sort(np.random.default_rng(0).integers(rows, size=16 * math.isqrt(rows)))
-    return picks[1:][picks[1:] != picks[:-1]]
 
 
 def _totals(sample: Sample, expected: float) -> tuple[Floats, Floats | None]:

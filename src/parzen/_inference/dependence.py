@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from parzen._sample import Floats, Sample, distinct
+from parzen._sample import Floats, Sample, distinct, random_rows
 
 ASSUMPTIONS = ("auto", "independent", "serial")
 
@@ -269,7 +269,7 @@ def _rows_with_ties(values: Floats, counts: Floats | None) -> slice | np.ndarray
     if len(values) <= _SORTED_ROWS:
         return slice(None)
     # If each row has one copy, about 32 pairs of these rows are equal.
-    probe = np.unique(np.random.default_rng(0).integers(len(values), size=8 * math.isqrt(len(values))))
+    probe = random_rows(len(values), 8 * math.isqrt(len(values)))
     levels, totals = distinct(values.take(probe), None if counts is None else counts.take(probe))
     if totals is None or len(tied := levels[totals > 1]) < 4 or (len(tied) >= 8 and not _is_scattered(tied)):
         return None
