@@ -31,7 +31,7 @@ _CLASSES = {
 
 
 def load(path: str | os.PathLike[str], *, max_bytes: int = 1 << 33) -> Any:
-    """Read an estimate or a sketch that its ``save`` wrote. The file holds only data: loading runs none of it.
+    """Read an estimate, its groups or a sketch that ``save`` wrote. The file holds only data: loading runs none of it.
 
     Parameters
     ----------
@@ -80,7 +80,9 @@ from_record.__module__ = "parzen"  # Pickles name it by this, so it may move.
 
 def _read_saved(record: Record) -> Any:
     variants: dict[str, type[KDE]] = {"joint": JointKDE, "fitted_marginals": FittedMarginals}
-    kind = record.text("kind", (*_CLASSES, *variants))
+    kind = record.text("kind", (*_CLASSES, *variants, "groups"))
+    if kind == "groups":
+        return parzen.GroupedKDE._from_record(record, _read_saved)
     return (getattr(parzen, _CLASSES[kind]) if kind in _CLASSES else variants[kind])._from_record(record)
 
 

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import parzen
+from parzen._storage.archive import write_archive
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -187,3 +188,20 @@ def test_a_grid_of_two_columns_becomes_a_frame():
 def test_bad_input(data, options, message):
     with pytest.raises(ValueError, match=message):
         parzen.kde(data, **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        (lambda record: record["groups"].clear(), "no group"),
+        (lambda record: record["groups"].append(record["groups"][0]), "two have one label"),
+        (lambda record: record.update(by={"object": ("a", "b")}), "lacks a part"),
+        (lambda record: record["groups"][0].update(estimate=parzen.normal([1, 2])._record()), "no kernel estimate"),
+    ],
+)
+def test_a_damaged_file_of_groups_is_refused(tmp_path, change, fault):
+    groups = [{"label": {"object": label}, "estimate": parzen.kde([1, 2], 1.0)._record()} for label in "ab"]
+    change(record := {"kind": "groups", "by": {"object": (None,)}, "dropped": 0, "groups": groups})
+    write_archive(record, tmp_path / "f")
+    with pytest.raises(ValueError, match=fault):
+        parzen.load(tmp_path / "f")

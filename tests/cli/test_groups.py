@@ -59,3 +59,13 @@ def test_with_no_column_named_the_columns_are_ranked():
     assert (len(ranking), ranking[-1]["column"]) == (5, "year")
     assert ranking[0]["distance"] > 0.25 > ranking[-1]["distance"]
     assert run(FILE, "--by", "sex").stdout.splitlines()[-5].endswith("p < 0.001")
+
+
+def test_the_estimate_is_saved_with_its_groups(tmp_path):
+    path = tmp_path / "f.parzen"
+    wanted = parzen.kde(pl.read_csv(FILE)["body_mass_g", "sex"], by="sex", nan_policy="omit")
+    run(FILE, "body_mass_g", "--by", "sex", "-o", path)
+    assert parzen.load(path).summary() == wanted.summary()
+    run(FILE, "body_mass_g", "-o", path)
+    assert parzen.load(path).n == 342
+    assert "name a COLUMN" in run(FILE, "-o", path, status=1).stderr

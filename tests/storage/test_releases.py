@@ -132,6 +132,8 @@ def fields_of(item):
     """All that it was constructed from, at any depth."""
     if isinstance(item, parzen.Kernel):  # Its pieces may be padded with zeros.
         return item.name, item(z)
+    if isinstance(item, dict):
+        return {key: fields_of(part) for key, part in item.items()}
     if dataclasses.is_dataclass(item):
         return {field.name: fields_of(getattr(item, field.name)) for field in dataclasses.fields(item) if field.init}
     return [fields_of(part) for part in item] if isinstance(item, list | tuple) else item

@@ -78,7 +78,7 @@ def fit_like(whole: KDE, parts: Mapping[Any, Inputs], adjust: Any) -> dict[Any, 
     bandwidths = _bandwidths(whole, list(parts.values()), alone)
     estimates = {}
     for (label, part), (own, _), bandwidth in zip(parts.items(), alone, bandwidths, strict=True):
-        ties = pooled_ties.of_part(part.sample, own and own.ties)
+        ties = pooled_ties.of_part(part.sample, own.ties if own else None)
         widths = np.array([bandwidth])
         f = replace(
             whole,

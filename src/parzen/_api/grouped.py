@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Hashable, Iterator, Mapping
+import os
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from parzen._api.describe_groups import summary
 from parzen._api.estimate import KDE
 from parzen._api.grid import GroupedGrid, working_axes
 from parzen._plot.api import MAX_ESTIMATES, as_html, plot
-from parzen._storage.record import Result
+from parzen._storage.archive import write_archive
+from parzen._storage.record import Record, Result, require, users
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,6 +101,23 @@ class GroupedKDE(Result, Mapping[Any, KDE]):
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the groups with Matplotlib, and return the axes. :func:`parzen.plot` describes the options."""
         return plot(self, ax, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all the groups to one file, atomically, for :func:`parzen.load`. It holds the rows of the data."""
+        groups = [{"label": users(label), "estimate": f._record()} for label, f in self.items()]
+        write_archive({"kind": "groups", "by": users(self.by), "dropped": self.dropped, "groups": groups}, path)
+
+    @classmethod
+    def _from_record(cls, record: Record, read_estimate: Callable[[Record], Any]) -> Self:
+        by, groups = record.value("by"), record.records("groups")
+        estimates = {group.value("label"): read_estimate(group.record("estimate")) for group in groups}
+        require(0 < len(estimates) == len(groups), "there is no group, or two have one label")
+        require(all(isinstance(f, KDE) for f in estimates.values()), "a group is no kernel estimate")
+        require(len({f.names for f in estimates.values()}) == 1, "the groups have different columns")
+        require(isinstance(by, tuple) and by, "by is no tuple of names")
+        are_whole = (isinstance(label, tuple) and len(label) == len(by) for label in estimates)
+        require(len(by) == 1 or all(are_whole), "a label lacks a part")
+        return cls(estimates, by, record.count("dropped"))
 
     def _repr_html_(self) -> str:
         return as_html(self) if len(self) <= MAX_ESTIMATES else f"<pre>{html.escape(self.summary())}</pre>"

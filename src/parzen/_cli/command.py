@@ -118,7 +118,8 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
     "-o",
     "--output",
     metavar="PATH",
-    help="Write a .png, .svg or .pdf, the curve as .csv or .parquet, or a map as .tif or .geojson.",
+    help="Write a .png, .svg or .pdf, the curve as .csv or .parquet, the estimate as .parzen for parzen.load, "
+    "or a map as .tif or .geojson.",
 )
 @click.option(
     "--layout",

@@ -1,4 +1,4 @@
-"""Files written with -o: a picture, or the curves as a table. The target changes only once the new file is whole."""
+"""Files written with -o: a picture, a table of the curves, or the estimate. The target changes only once whole."""
 
 import os
 import re
@@ -22,7 +22,8 @@ from parzen._plot.layouts import OF_TWO_COLUMNS, default_layout
 from parzen._plot.shapes import Chart, Extras, Picture
 
 _PICTURES = (".png", ".svg", ".pdf")
-_ENDINGS = (*_PICTURES, ".csv", ".parquet")
+ENDINGS = (*_PICTURES, ".csv", ".parquet")
+PANEL_ENDINGS = (*ENDINGS, ".parzen")
 
 _MOST_IN_RUG = 1000
 
@@ -36,7 +37,7 @@ def is_picture(target: str | None) -> bool:
     return Path(target or "").suffix.lower() in _PICTURES
 
 
-def check_target(target: str, files: Sequence[str], endings: Sequence[str] = _ENDINGS) -> None:
+def check_target(target: str, files: Sequence[str], endings: Sequence[str] = ENDINGS) -> None:
     """Refuse a target that cannot or must not be written, before any work is done."""
     path = Path(target)
     if path.suffix.lower() not in endings:
@@ -55,6 +56,11 @@ def check_target(target: str, files: Sequence[str], endings: Sequence[str] = _EN
 
 def write(panels: list[Panel], target: str, arrangement: Mapping[str, Any]) -> None:
     ending = Path(target).suffix.lower()
+    if ending == ".parzen":
+        if len(panels) > 1:
+            raise ValueError(f"-o {target!r} holds one estimate, and there are {len(panels):,}; name a COLUMN")
+        (panels[0].groups if panels[0].by else panels[0].estimates[None]).save(target)
+        return
     with replacing(target) as draft:
         if is_picture(target):
             from parzen._plot.figures import encode

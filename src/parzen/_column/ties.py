@@ -71,10 +71,10 @@ class PooledTies:
         listed = masses.shares / Masses.at(masses.values, masses.tolerance, sample).shares
         return cls(masses, np.where(listed > 1 - 1e-9, 1.0, listed), rounding)
 
-    def of_part(self, sample: Sample, own: Ties | None = None) -> Ties:
+    def of_part(self, sample: Sample, alone: Ties | None = None) -> Ties:
         """A group's own shares at the column's point masses, and the rounding of its other rows.
 
-        ``own`` are the ties of those other rows alone, if they have been found.
+        ``alone`` are the ties of those other rows by themselves, if they have been found.
         """
         pooled = self.masses
         shares = Masses.at(pooled.values, pooled.tolerance, sample).shares * self.listed
@@ -83,8 +83,8 @@ class PooledTies:
             return Ties(masses)
         size = sample.effective_size
         if self.rounding is None:  # One group may be rounded although the column is not.
-            if own is not None and own.rounding is None and not len(own.masses.values):
-                return Ties(masses, cells=own.cells)
+            if alone is not None and alone.rounding is None and not len(alone.masses.values):
+                return Ties(masses, cells=alone.cells)
             rows = masses.other_rows(sample)
             return Ties(masses, find_ties(rows, lists_masses=False).rounding if rows.rows > _OWN_TIES else None)
 
