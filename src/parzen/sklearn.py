@@ -30,8 +30,9 @@ from parzen._geometry.spaces import EARTH_RADIUS, Sphere, unit_vectors
 from parzen._inputs.table import has_large, read_table
 from parzen._kernels.radial import radial_kernel
 from parzen._limits import check_size, sample_size
+from parzen._sums.factors import Factor
+from parzen._sums.kernel_sum import kernel_sum
 from parzen._sums.problem import Sources
-from parzen._sums.radial import radial_sum
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -159,7 +160,7 @@ class KernelDensity(BaseEstimator):
             points = points[:, self._weights > 0]
         sources = Sources(sample.with_columns(points))
         scale = self.bandwidth_ / (kernel.support if kernel.support < math.inf else 1)
-        sums = radial_sum(sources, kernel.density, scale, targets, rtol=self.rtol, is_arc=True)
+        sums = kernel_sum(sources, [Factor(kernel.density, scale)], targets, rtol=self.rtol, metric="arc")
         return sums.logs() - math.log(sample.total * scale**2) - radial_kernel(kernel, 2).log_volume
 
     def score(self, X: ArrayLike, y: object = None) -> float:

@@ -12,14 +12,11 @@ import shapely
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from scipy import signal, stats
-from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 import parzen
 from parzen._cli.command import command
-from parzen._sample import Sample
-from parzen._sums.problem import Mesh, Sources, grid_points
-from parzen._sums.radial import radial_sum
+from parzen._sums.problem import grid_points
 from parzen.sklearn import KernelDensity
 
 R = 6371.0088
@@ -64,20 +61,6 @@ def test_mass_and_draws_on_the_sphere(centre, options):
     heights = f(f.sample(20_000, rng=1))
     half = f.hdr(0.5)
     assert np.mean((heights >= half.level) / heights) == pytest.approx(half.area, rel=0.03)
-
-
-@pytest.mark.parametrize(
-    "name", ["uniform", "triangular", "epanechnikov", "biweight", "tricube", "cosine", "laplace", "logistic"]
-)
-def test_radial_sums_are_every_term(name):
-    kernel = parzen.kernel(name)
-    points, weights = normal(2, 500), np.exp(normal(500))
-    sources = Sources(Sample.of(points, weights), is_warm=True)
-    mesh = Mesh([np.linspace(-2, 9, 37), np.linspace(-1, 2.5, 21)])
-    targets = grid_points(mesh.axes)
-    exact = kernel(cdist(targets.T, points.T) / 0.6) @ weights
-    assert_allclose(radial_sum(sources, kernel.density, 0.6, targets, rtol=1e-6).values(), exact, rtol=1e-6)
-    assert_allclose(radial_sum(sources, kernel.density, 0.6, mesh, rtol=1e-6).values().ravel(), exact, atol=1e-6)
 
 
 def test_the_quartic_kernel_of_a_gis():

@@ -56,10 +56,13 @@ def with_geometry(p, kind):
 def every_term(p):
     """The sums and the sums of their terms' sizes, shaped as the problem's outputs, from each term in turn."""
     gaps = p.points[:, :, None] - p.sample.columns[:, None]
+    if p.metric:
+        gaps = np.linalg.norm(gaps, axis=0, keepdims=True)
+        gaps = 2 * np.arcsin(np.minimum(gaps / 2, 1)) if p.metric == "arc" else gaps
     if p.cholesky is not None:
         gaps = np.einsum("ij,jmn->imn", np.linalg.inv(p.cholesky), gaps)
     columns = []
-    for j, (factor, y) in enumerate(zip(p.factors, p.sample.columns, strict=True)):
+    for j, (factor, y) in enumerate(zip(p.factors, p.sample.columns[: p.dimension], strict=True)):
         parts = [(gaps[j], 1.0)]
         for image in factor.geometry.images(0.0, 1.0, 4.0) if factor.geometry else ():
             parts.append((p.points[j][:, None] - image.of(y), factor.geometry.weights(image, y)))
@@ -98,6 +101,15 @@ def in_the_bulk(p):
     """Rows close enough together for a few targets to repay bins over them all."""
     sources = p.sources.derived(p.sample.columns / 8, p.sources.weights)
     return replace(p, sources=sources, targets=np.sin(p.points) / 4)
+
+
+def radial(p, stretch=1.0):
+    return replace(p, factors=(p.factors[0]._replace(scale=p.factors[0].scale * stretch),), metric="straight")
+
+
+def on_the_sphere(p):
+    points, targets = (x / np.linalg.norm(x, axis=0) for x in (p.sample.columns, p.points))
+    return replace(radial(p), sources=p.sources.derived(points, p.sources.weights), targets=targets, metric="arc")
 
 
 def as_integrals(p):
@@ -146,6 +158,12 @@ CASES = {
     ],
     "contingency_table": [("gaussian", 2, lambda p: with_categories(p, [0, 1]))],
     "by_category": [("gaussian", 2, lambda p: with_categories(p, [1]))],
+    "product": [("gaussian", 3, radial), ("gaussian", 2, "mesh", radial), ("biweight", 1, radial)],
+    "radial_direct": [("laplace", 2, radial, own_rows), ("cosine", 3, on_the_sphere)],
+    "radial_blocks": [("logistic", 2, radial, own_rows), ("biweight", 4, radial), ("gaussian", 3, on_the_sphere)],
+    "stamps": [("tricube", 2, "mesh", radial)],
+    "chords": [("biweight", 2, "mesh", radial)],
+    "disc_convolution": [("biweight", 2, "mesh", lambda p: radial(p, 4))],
 }
 for name in ("direct", "blocks"):
     CASES[name] += [("gaussian", 2, lambda p, kind=kind: with_geometry(p, kind)) for kind in ("wrapped", "corrected")]
@@ -166,7 +184,7 @@ def test_every_method_has_a_case():
 @pytest.mark.parametrize(("method", "index"), [(name, k) for name, cases in CASES.items() for k in range(len(cases))])
 def test_a_method_meets_the_tolerance_wherever_it_answers(method, index, is_warm, signed):
     name, dimension, *changes = CASES[method][index]
-    signed &= method != "linear_binning"
+    signed &= method not in ("linear_binning", "disc_convolution")
     p = plain_problem(name, dimension, is_warm, signed=signed, mesh="mesh" in changes)
     for change in filter(callable, changes):
         p = change(p)

@@ -150,6 +150,18 @@ def store(_: Any, memory: Any, index: Any, vector: Any) -> Any:
     return types.void(memory, types.intp, vector), generate
 
 
+@intrinsic
+def store_whole(_: Any, memory: Any, index: Any, vector: Any) -> Any:
+    """Into 64-bit integers, rounding towards zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        whole = builder.fptosi(arguments[2], ir.VectorType(_INT64, LANES))
+        address = _address(context, builder, memory, *arguments[:2])
+        builder.store(whole, builder.bitcast(address, whole.type.as_pointer()), align=8)
+
+    return types.void(memory, types.intp, vector), generate
+
+
 @intrinsic(prefer_literal=True)
 def prefetch(_: Any, memory: Any, index: Any, count: Any) -> Any:
     """Ask for ``count`` (a constant) entries, which may lie past the end. It doubles the speed of a pass."""
@@ -282,3 +294,12 @@ def log2_floor(_: Any, number: Any) -> Any:
         return builder.sitofp(builder.sub(biased, _INT64(1023)), _DOUBLE)
 
     return types.float64(types.float64), generate
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    def emit(builder: Any, a: Any) -> Any:
+        kind = ir.FunctionType(_MACHINE_VECTOR, [_MACHINE_VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), [a])
+
+    return _VECTOR(vector), _lanewise(emit)

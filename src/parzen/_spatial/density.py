@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from parzen._density.slicing import rows_of
 from parzen._geometry.spaces import Space, Sphere
 from parzen._kernels.continuous import Kernel
 from parzen._kernels.radial import RadialKernel, radial_kernel
 from parzen._sample import Floats, Sample
 from parzen._sums import budget
+from parzen._sums.factors import Factor
+from parzen._sums.kernel_sum import kernel_sum
 from parzen._sums.problem import Mesh, Sources, Sums, combine, grid_points
-from parzen._sums.radial import radial_sum
 from parzen._threads import cached_property
 
 if TYPE_CHECKING:
@@ -27,9 +31,16 @@ _MOST_PROPOSALS = 1 << 20  # Draws at a time.
 
 
 class RadialComponent(NamedTuple):
-    """The kernels of one scale. Their weights are shares of the probability, were there no outline."""
+    """The kernels of one scale, or their mirror images.
+
+    Attributes
+    ----------
+    sources : their positions. Over the sample's total, their weights are probabilities, were there no outline
+    rows : those of the sample that they belong to
+    """
 
     sources: Sources
+    rows: np.ndarray | slice
     scale: float
     radial: RadialKernel
 
@@ -55,30 +66,41 @@ class SpatialDensity:
     is_mirrored: bool = False
 
     @cached_property
-    def components(self) -> list[RadialComponent]:
-        sample = self.sample
-        positions = self.space.positions(sample.columns)
-        weights = (np.ones(sample.rows) if sample.weights is None else sample.weights) / sample.total
-        components = []
-        for scale in np.unique(self.scales).tolist():
-            chosen = slice(None) if len(self.scales) == 1 else self.scales == scale
-            centres, shares = positions[:, chosen], weights[chosen]
-            if self.outline:
-                images = self.outline.mirrored(centres) if self.is_mirrored else None
-                factors = edge_factors(self.outline, centres, images, self.kernel, scale, self.rtol, sample.workers)
-                shares = (factors * shares).ravel()
-                centres = centres if images is None else np.hstack([centres, images])[:, shares > 0]
-                shares = shares if images is None else shares[shares > 0]
-            sources = Sources(Sample.of(centres, shares, workers=sample.workers))
-            radial = radial_kernel(self.kernel, sample.dimension, self.space.diameter / scale)
-            components.append(RadialComponent(sources, scale, radial))
-        return components
+    def positions(self) -> Sample:
+        """The sample, in the space's positions."""
+        positions = self.space.positions(self.sample.columns)
+        return self.sample if positions is self.sample.columns else self.sample.with_columns(positions)
 
-    def _sums(self, targets: Floats | Mesh, of_peak: bool) -> Iterator[Sums]:
-        rtol = self.rtol * budget.MIXTURE.sums / (len(self.components) if of_peak else 1)
-        for sources, scale, radial in self.components:
-            sums = radial_sum(sources, self.kernel.density, scale, targets, rtol=rtol, of_peak=of_peak)
-            yield sums.times(-radial.log_volume - self.sample.dimension * math.log(scale))
+    @cached_property
+    def components(self) -> list[RadialComponent]:
+        """From the narrowest to the widest."""
+        return [component for scale in np.unique(self.scales).tolist() for component in self._of_scale(scale)]
+
+    def _of_scale(self, scale: float) -> Iterator[RadialComponent]:
+        rows = slice(None) if len(self.scales) == 1 else np.flatnonzero(self.scales == scale)
+        points = self.positions if len(self.scales) == 1 else rows_of(self.positions, self.scales == scale)
+        radial = radial_kernel(self.kernel, self.sample.dimension, self.space.diameter / scale)
+        if self.outline is None:
+            yield RadialComponent(Sources(points), rows, scale, radial)
+            return
+        images = self.outline.mirrored(points.columns) if self.is_mirrored else None
+        factors = edge_factors(self.outline, points.columns, images, self.kernel, scale, self.rtol, points.workers)
+        factors *= 1.0 if points.weights is None else points.weights
+        yield RadialComponent(Sources(points, factors[0]), rows, scale, radial)
+        if images is not None and (kept := np.flatnonzero(factors[1])).size:
+            sources = Sources(Sample.of(images[:, kept], factors[1, kept], workers=points.workers))
+            yield RadialComponent(sources, np.arange(self.sample.rows)[rows][kept], scale, radial)
+
+    def log_height(self, component: RadialComponent) -> float:
+        """What turns a component's sums into densities."""
+        log_volume = component.radial.log_volume + self.sample.dimension * math.log(component.scale)
+        return -log_volume - math.log(self.sample.total)
+
+    def _sum(self, component: RadialComponent, targets: Floats | Mesh, **options: Any) -> Sums:
+        """Without its height."""
+        rtol = self.rtol * budget.MIXTURE.sums / (len(self.components) if options.get("of_peak") else 1)
+        factors = [Factor(self.kernel.density, component.scale)]
+        return kernel_sum(component.sources, factors, targets, rtol=rtol, metric="straight", **options)
 
     def logpdf(self, coordinates: Floats) -> Floats:
         logs = np.where(np.isnan(coordinates).any(axis=0), np.nan, -np.inf)
@@ -86,16 +108,18 @@ class SpatialDensity:
         if self.outline:
             live = live[self.outline.contains(coordinates[:, live])]
         if live.size:
-            parts = list(self._sums(self.space.positions(coordinates[:, live]), False))
+            targets = self.space.positions(coordinates[:, live])
+            parts = [self._sum(component, targets).times(self.log_height(component)) for component in self.components]
             logs[live] = combine(parts, [1.0] * len(parts)).logs()
         return logs
 
     def grid(self, axes: list[Floats], is_cut: bool = True) -> Floats:
         """The density on a mesh. Unless it ``is_cut``, the kernels go on past the outline."""
         targets = self.space.positions(grid_points(axes)) if isinstance(self.space, Sphere) else Mesh(axes)
-        density = np.zeros(tuple(map(len, axes)))
-        for sums in self._sums(targets, True):
-            density += sums.values().reshape(density.shape)
+        parts = (
+            self._sum(c, targets, of_peak=True).values(self.log_height(c), overwrite=True) for c in self.components
+        )
+        density = reduce(operator.iadd, parts).reshape(tuple(map(len, axes)))
         np.maximum(density, 0, out=density)
         return density * self.outline.on_mesh(*axes) if self.outline and is_cut else density
 
@@ -104,12 +128,14 @@ class SpatialDensity:
         if self.outline:
             return self.outline.extent()
         widest = self.components[-1]
-        return self.space.extent(self.sample.columns, self.scales * widest.radial.reach(mass))
+        is_box = len(self.scales) == 1 and not isinstance(self.space, Sphere)
+        points = np.array([self.sample.low, self.sample.high]).T if is_box else self.sample.columns
+        return self.space.extent(points, self.scales * widest.radial.reach(mass))
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Draws from whole kernels, of which those inside are kept."""
         q = self.sample.dimension
-        totals = np.array([component.sources.magnitude for component in self.components])
+        totals = np.array([component.sources.magnitude for component in self.components]) / self.sample.total
         if (size + 1) * (totals.sum() - 1) > _MOST_REJECTED:
             raise ValueError(
                 f"only {1 / totals.sum():.2g} of the kernels' probability is in the region, too little to draw from; "
@@ -121,8 +147,9 @@ class SpatialDensity:
                 min(math.ceil(missing * totals.sum()) + 16, _MOST_PROPOSALS), totals / totals.sum()
             )
             parts = []
-            for (sources, scale, radial), count, total in zip(self.components, counts, totals, strict=True):
-                rows = rng.choice(sources.sample.rows, count, p=np.asarray(sources.weights) / total)
+            for (sources, _, scale, radial), count in zip(self.components, counts, strict=True):
+                chances = None if sources.weights is None else sources.weights / sources.magnitude
+                rows = rng.choice(sources.sample.rows, count, p=chances)
                 offsets = rng.standard_normal((q, count))
                 offsets *= scale * radial.draw_radii(count, rng) / np.linalg.norm(offsets, axis=0)
                 parts.append(self.space.moved(sources.sample.columns[:, rows], offsets))

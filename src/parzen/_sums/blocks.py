@@ -41,7 +41,7 @@ def blocks(problem: Problem) -> Sums:
     """Any problem but a correlated one."""
     dimension = problem.dimension
     size = _loops.product.MAX_BLOCK if dimension > 3 else _loops.product.MAX_BLOCK // 4
-    tree = _tree(problem, size, np.zeros(dimension), np.ones(dimension), is_gaussian=False)
+    tree = tree_of(problem, size, np.zeros(dimension), np.ones(dimension), is_gaussian=False)
     columns = problem.image_sums(problem.tolerance * budget.BLOCKS.images / dimension)
     points = np.ascontiguousarray(problem.points.T)
     return _traverse(problem, tree, points, columns, 1 / problem.scales)
@@ -53,7 +53,7 @@ def gaussian_blocks(problem: Problem) -> Sums:
     size = _loops.product.MAX_BLOCK if problem.dimension > 3 else _loops.product.MAX_BLOCK // 2
     origin = sample.sorted_subsample[:, sample.sorted_subsample.shape[1] // 2].copy()
     stretch = _UNIT / problem.scales
-    tree = _tree(problem, size, origin, stretch, is_gaussian=True)
+    tree = tree_of(problem, size, origin, stretch, is_gaussian=True)
     points = np.ascontiguousarray((problem.points.T - origin) * stretch)
     log_peak = sum(math.log(factor.profile.peak) for factor in problem.factors)
     without_peak = replace(problem, log_floor=problem.log_floor - log_peak)
@@ -73,7 +73,7 @@ def is_worth_ordering(problem: Problem, is_gaussian: bool) -> bool:
     return work > _ORDERING * (1 if problem.dimension <= 6 else 32)
 
 
-def _tree(problem: Problem, size: int, origin: Floats, stretch: Floats, is_gaussian: bool) -> Tree:
+def tree_of(problem: Problem, size: int, origin: Floats, stretch: Floats, is_gaussian: bool) -> Tree:
     """That of ``(points - origin) * stretch``."""
     sources = problem.sources
     is_ordered = is_worth_ordering(problem, is_gaussian)
@@ -122,7 +122,7 @@ def kd_order(sample: Sample, scales: Floats, size: int) -> np.ndarray:
 def _traverse(problem: Problem, tree: Tree, points: Floats, columns: list[ImageSum] | None, to_scales: Floats) -> Sums:
     """The sums at (m, q) points in the tree's coordinates. Without ``columns`` the kernel is 2**-|x - y|²."""
     sample = problem.sample
-    homes, skipped = _homes(problem, tree, points)
+    homes, skipped = homes_in(problem, tree, points)
     order = np.argsort(homes, kind="stable")  # Neighbours go down the tree together.
     points = points[order]
     homes = homes[order]
@@ -161,7 +161,7 @@ def _traverse(problem: Problem, tree: Tree, points: Floats, columns: list[ImageS
     return Sums(totals, natural)
 
 
-def _homes(problem: Problem, tree: Tree, points: Floats) -> tuple[np.ndarray, np.ndarray]:
+def homes_in(problem: Problem, tree: Tree, points: Floats) -> tuple[np.ndarray, np.ndarray]:
     """A block near each target, and the position in the tree of the row that it leaves out, if any."""
     if problem.skipped is not None:
         positions = np.empty(len(tree.order), np.intp)

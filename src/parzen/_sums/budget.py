@@ -48,3 +48,7 @@ ALIGNED_CELLS = Shares(interpolation=1 / 2, truncation=1 / 100, rounding=1 / 16)
 GRIDDING = Shares(quadrature=1 / 2, windows=1 / 4, cut_off=0.23, rounding=1 / 64)
 SPREADING = Shares(quadrature=1 / 2, windows=1 / 8, truncation=1 / 100, rounding=1 / 16)
 CHEBYSHEV = Shares(interpolation=1 / 2, truncation=1 / 100, rounding=1 / 16)
+
+# Radial kernels on a mesh.
+CHORDS = Shares(nodes=1 / 4, rounding=1 / 2)
+DISC_CONVOLUTION = Shares(interpolation=0.96, nodes=1 / 128)

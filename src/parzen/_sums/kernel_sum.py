@@ -13,7 +13,7 @@ from parzen._sample import Floats
 from parzen._sums import budget
 from parzen._sums.factors import Factor
 from parzen._sums.plan import METHODS, plan
-from parzen._sums.problem import Mesh, Moments, Problem, Sources, Sums
+from parzen._sums.problem import Mesh, Metric, Moments, Problem, Sources, Sums
 
 
 def kernel_sum(
@@ -24,6 +24,7 @@ def kernel_sum(
     rtol: float,
     moments: Moments | None = None,
     cholesky: Floats | None = None,
+    metric: Metric | None = None,
     leave_out: bool = False,
     of_peak: bool = False,
     log_floor: float = -math.inf,
@@ -40,7 +41,8 @@ def kernel_sum(
     moments : also multiply the terms by polynomials. The tolerance is then that of the plain sum, times the size
         that the polynomial has where the kernel fades
     cholesky : apply the factors to ``cholesky⁻¹ (x - Xᵢ)``
-    leave_out : the targets are the points themselves, and each sum lacks its own point's term
+    metric : the kernel is radial: a single factor of this distance, with one row of weights and no moments
+    leave_out : there is a target for each point, as a rule the point itself, and its sum lacks that point's term
     of_peak : the error may be relative to the largest sum anywhere
     log_floor : the error may be relative to ``exp(log_floor)``, where the sum is smaller than that
     method : the name of a method to try first, instead of the planner's choice
@@ -52,6 +54,7 @@ def kernel_sum(
         log_peak = sum([math.log(factor.profile.peak / 2) for factor in factors])
         log_floor = max(log_floor, log_peak + math.log(min(sources.magnitudes)) - math.log(sources.sample.rows))
     problem = Problem(sources, tuple(factors), targets, tolerance, moments, cholesky, of_peak, log_floor, skipped)
+    problem.metric = metric
     if isinstance(targets, Mesh):
         totals, shifts = evaluate(problem, method)
         shape = (*problem.outputs, *targets.shape)

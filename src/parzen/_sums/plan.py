@@ -20,10 +20,13 @@ from parzen._sums import (
     categories,
     convolution,
     direct,
+    disc_convolution,
+    discs,
     gauss_transform,
     gridding,
     images,
     lattice,
+    radial,
     reductions,
     treecode,
     updating,
@@ -61,6 +64,11 @@ class Costs:
     node = 12.0  # Each node of a lattice.
     window_node = 0.11  # Each node that a point is spread to.
     window_axis = 10.0
+    radial_pair = (0.4, 1.2)  # With a cap, and with any other profile.
+    chord = 2.8  # Each row of a mesh that a disc covers, and so is the next.
+    stamp_row = 8.0
+    rim_node = (0.8, 0.085)  # Each node on the rim of a crowded cell; and for each of its points.
+    fft_node = 36.0  # Each node of a lattice, for two convolutions.
 
 
 _MANY_TARGETS = 256  # A call with fewer is taken to be one of several, which share what is prepared and kept.
@@ -78,6 +86,7 @@ class Method(NamedTuple):
     certificate : how it knows where it has met the tolerance; None if it always does
     needs_loops : it cannot run without Numba
     is_local : it serves one crowd of targets at a time, so it may run again for the rest
+    is_radial : it takes the problems that have a metric, and no others
     """
 
     run: Callable[..., Sums]
@@ -87,6 +96,7 @@ class Method(NamedTuple):
     needs_loops: bool = False
     is_reduction: bool = False
     is_local: bool = False
+    is_radial: bool = False
 
 
 def plan(problem: Problem, failed: Collection[str] = ()) -> tuple[str, float]:
@@ -98,6 +108,8 @@ def plan(problem: Problem, failed: Collection[str] = ()) -> tuple[str, float]:
     best = "direct"
     least = NEVER
     for name, method in METHODS.items():
+        if method.is_radial != bool(problem.metric):
+            continue
         cost = method.overhead + (loading if method.needs_loops else 0.0)
         if cost < least and name not in failed and (cost := cost + method.cost(problem)) < least:
             best = name
@@ -385,6 +397,56 @@ def _by_category_cost(problem: Problem) -> float:
     return groups * (sample.rows * 2 * Costs.copy + _cheapest(inner))
 
 
+def _product_cost(problem: Problem) -> float:
+    is_product = problem.sample.dimension == 1 or problem.factors[0].profile.is_gaussian
+    return 0.0 if is_product and problem.metric == "straight" else NEVER
+
+
+def _radial_direct_cost(problem: Problem) -> float:
+    return problem.sample.rows * problem.count * (Costs.numpy_profile + problem.sample.dimension * Costs.copy)
+
+
+def _radial_blocks_cost(problem: Problem) -> float:
+    each = Costs.radial_pair[not problem.factors[0].profile.is_cap]
+    return _tree_cost(radial.in_columns(problem), each, False)
+
+
+def _has_discs(problem: Problem) -> bool:
+    return len(problem.axes) == 2 and problem.metric == "straight" and problem.factors[0].profile.is_cap
+
+
+def _disc_sides(problem: Problem) -> list[float]:
+    """How many rows and columns of the mesh a disc covers."""
+    return [min(2 * frame.radius + 1, frame.nodes) for frame in discs.frames(problem)]
+
+
+def _stamps_cost(problem: Problem) -> float:
+    if not _has_discs(problem):
+        return NEVER
+    rows, columns = _disc_sides(problem)
+    return problem.sample.rows * (Costs.sort + rows * (Costs.stamp_row + columns * Costs.radial_pair[0]))
+
+
+def _chords_cost(problem: Problem) -> float:
+    if not (_has_discs(problem) and discs.suits_chords(problem)):
+        return NEVER
+    rows, columns = _disc_sides(problem)
+    rim = 2 * (rows + columns)
+    crowding = discs.crowding(problem)
+    shared = (rows * Costs.chord + rim * Costs.rim_node[0]) / crowding + rim * Costs.rim_node[1]
+    return problem.sample.rows * (Costs.sort + min(rows * Costs.chord, shared)) + problem.count * Costs.copy
+
+
+def _disc_convolution_cost(problem: Problem) -> float:
+    is_quartic = _has_discs(problem) and discs.power_of(problem.factors[0].profile) == 2
+    is_suited = is_quartic and _allows_approximation(problem) and not problem.sources.is_signed
+    if not is_suited or (axes := disc_convolution.lattice_axes(problem)) is None:
+        return NEVER
+    return problem.sample.rows * Costs.sort + disc_convolution.nodes_of(axes) * Costs.fft_node
+
+
+_BOUNDED = "a second convolution bounds the error"
+_EVEN = "the nodes' rounding is small"
 _SIZE = "the sum is large beside the method's absolute error"
 
 METHODS = {
@@ -393,16 +455,14 @@ METHODS = {
     "direct": Method(direct.direct, _direct_cost, 15e3, None),
     "separable": Method(direct.separable, _separable_cost, 50e3, None),
     # One column.
-    "aligned_cells": Method(convolution.aligned_cells, _aligned_cells_cost, 50e3, "the nodes' rounding is small"),
+    "aligned_cells": Method(convolution.aligned_cells, _aligned_cells_cost, 50e3, _EVEN),
     "gauss_transform": Method(gauss_transform.gauss_transform, _gauss_transform_cost, 90e3, _SIZE),
     "updating": Method(updating.updating, _updating_cost, 100e3, _SIZE),
     "treecode": Method(treecode.treecode, _treecode_cost, 100e3, None, needs_loops=True),
     "proxy_treecode": Method(gauss_transform.proxy_treecode, _proxy_treecode_cost, 10e3, _SIZE, needs_loops=True),
-    "linear_binning": Method(
-        convolution.linear_binning, _linear_binning_cost, 1e6, "a second convolution bounds the error", needs_loops=True
-    ),
+    "linear_binning": Method(convolution.linear_binning, _linear_binning_cost, 1e6, _BOUNDED, needs_loops=True),
     # Up to three.
-    "chebyshev": Method(gridding.chebyshev, _chebyshev_cost, 300e3, "the nodes' rounding is small", needs_loops=True),
+    "chebyshev": Method(gridding.chebyshev, _chebyshev_cost, 300e3, _EVEN, needs_loops=True),
     "spreading": Method(gridding.spreading, _spreading_cost, 200e3, "the windows fit the loop", needs_loops=True),
     "gridding": Method(gridding.gridding, _gridding_cost, 600e3, _SIZE, needs_loops=True, is_local=True),
     # Any number.
@@ -420,4 +480,13 @@ METHODS = {
     "tails": Method(reductions.tails, _tails_cost, 1e6, _SIZE, is_reduction=True, is_local=True),
     "contingency_table": Method(categories.contingency_table, _contingency_table_cost, 150e3, None, is_reduction=True),
     "by_category": Method(categories.by_category, _by_category_cost, 150e3, "no weight underflows", is_reduction=True),
+    # Radial kernels.
+    "product": Method(radial.product, _product_cost, 0.0, None, is_reduction=True, is_radial=True),
+    "radial_direct": Method(radial.radial_direct, _radial_direct_cost, 15e3, None, is_radial=True),
+    "radial_blocks": Method(radial.radial_blocks, _radial_blocks_cost, 100e3, None, needs_loops=True, is_radial=True),
+    "stamps": Method(discs.stamps, _stamps_cost, 300e3, _EVEN, needs_loops=True, is_radial=True),
+    "chords": Method(discs.chords, _chords_cost, 1e6, _EVEN, needs_loops=True, is_radial=True),
+    "disc_convolution": Method(
+        disc_convolution.disc_convolution, _disc_convolution_cost, 2e6, _BOUNDED, needs_loops=True, is_radial=True
+    ),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from parzen._sample import Floats, Sample
 from parzen._sums.factors import Factor, ImageSum
 
 T = TypeVar("T")
+
+Metric = Literal["straight", "arc"]
+"""The distance of a radial kernel: Euclidean, or the angle between unit vectors."""
 
 
 class Sources:
@@ -186,6 +189,7 @@ class Problem:
     targets : finite, and near enough that no squared distance overflows
     skipped : for each target, a row to leave out
     asked : how many targets the call had that this is a part of
+    metric : with one, there is a single factor, which is of that distance
     """
 
     sources: Sources
@@ -198,6 +202,7 @@ class Problem:
     log_floor: float = -math.inf
     skipped: np.ndarray | None = None
     asked: float = math.inf
+    metric: Metric | None = None
 
     @property
     def sample(self) -> Sample:
