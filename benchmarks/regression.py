@@ -1,21 +1,21 @@
 """Kernel regression against R's dpill with locpoly, and statsmodels: error, time, and the coverage of bands.
 
-The curves are simulated. R's rows are skipped unless Rscript, with KernSmooth, is on the path.
+The curves are simulated, and the automatic fit was tuned on them, with other seeds. R's rows are skipped unless
+Rscript, with KernSmooth, is on the path.
 """
 
-import argparse
+import itertools
 import shutil
 import subprocess
 import tempfile
-import time
 import timeit
-import warnings
 from pathlib import Path
 
 import numpy as np
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
 import parzen
+from benchmarks.running import run_parts, timed
 
 # Each is a mean, the noise's standard deviation, and the two parameters of the beta distribution of x.
 CURVES = {
@@ -26,8 +26,11 @@ CURVES = {
     "skewed x": (lambda x: np.log(0.05 + x), lambda x: 0.3, (1.5, 5)),
     "step": (lambda x: np.tanh(20 * (x - 0.5)), lambda x: 0.5, (2, 2)),
     "line": (lambda x: x, lambda x: 0.5, (1, 1)),
+    "fan": (lambda x: x, lambda x: 0.1 + x, (2, 3)),
 }
 NODES = 401
+ERROR_RUNS = {100: 100, 1000: 60, 10**4: 20, 10**5: 8, 10**6: 2}
+COVERAGE_RUNS = 300
 
 R_SCRIPT = """
 suppressMessages(library(KernSmooth))
@@ -44,7 +47,7 @@ close(out)
 
 def draw(name, n, seed):
     mean, deviation, shape = CURVES[name]
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, n, *name.encode()])
     x = rng.beta(*shape, n)
     return x, mean(x) + deviation(x) * rng.normal(size=n)
 
@@ -74,10 +77,10 @@ def error(name, x, fit):
     return np.mean((np.interp(x, nodes_of(x), fit) - CURVES[name][0](x)) ** 2)
 
 
-def errors(sizes):
-    print("Mean squared error over R's, in the runs where R gives a fit")
-    print(f"{'rows':>8}", *(f"{name:>9}" for name in CURVES), "geometric mean")
-    for n, runs in sizes.items():
+def errors():
+    print("Mean squared error over R's, in the runs where R gives a fit (target: at most 1)")
+    print(f"{'rows':>9}", *(f"{name:>9}" for name in CURVES), "geometric mean")
+    for n, runs in ERROR_RUNS.items():
         samples = [(name, *draw(name, n, seed)) for name in CURVES for seed in range(runs)]
         if (theirs := by_r([rows for _, *rows in samples])) is None:
             print("skipped: R with KernSmooth was not found")
@@ -87,28 +90,30 @@ def errors(sizes):
             for (name, x, y), fit in zip(samples, theirs, strict=True)
         ]
         ratios = [np.divide(*p[np.isfinite(p[:, 1])].sum(axis=0)) for p in np.reshape(pairs, (len(CURVES), runs, 2))]
-        print(f"{n:>8,}", *(f"{ratio:9.2f}" for ratio in ratios), f"{np.exp(np.log(ratios).mean()):9.2f}", flush=True)
+        print(f"{n:>9,}", *(f"{ratio:9.2f}" for ratio in ratios), f"{np.exp(np.log(ratios).mean()):9.2f}", flush=True)
+
+
+def by_statsmodels(x, y):
+    return KernelReg(y, x, "c").fit(nodes_of(x))
 
 
 def speed():
     print(f"\nChoosing the bandwidth and fitting at {NODES} points")
-    for n in (1000, 10**5, 10**6):
-        x, y = draw("sine", n, 0)
-        ours = min(timeit.repeat(lambda x=x, y=y: by_parzen(x, y), number=1, repeat=5))
+    print("(targets: 500x statsmodels on 1,000 rows, and 3x R on 100,000 and 1,000,000)")
+    for n, name in itertools.product((1000, 10**5, 10**6), ("sine", "bump")):
+        x, y = draw(name, n, 0)
+        ours = min(timeit.repeat(lambda x=x, y=y: by_parzen(x, y), number=1, repeat=7))
         peers = {}
         if (fits := by_r([(x, y)] * 3)) is not None:
             peers["R"] = fits[:, 0].min()
         if n == 1000:
-            start = time.perf_counter()
-            with warnings.catch_warnings(action="ignore"):
-                KernelReg(y, x, "c").fit(nodes_of(x))
-            peers["statsmodels"] = time.perf_counter() - start
-        against = "".join(f"; {name} {1e3 * took:,.1f} ms ({took / ours:,.1f}x)" for name, took in peers.items())
-        print(f"{n:>9,} rows: {1e3 * ours:.1f} ms{against}", flush=True)
+            peers["statsmodels"] = timed(by_statsmodels, x, y)[1]
+        against = "".join(f"; {peer} {1e3 * took:,.1f} ms ({took / ours:,.1f}x)" for peer, took in peers.items())
+        print(f"{n:>9,} rows, {name}: {1e3 * ours:.1f} ms{against}", flush=True)
 
 
-def coverage(runs):
-    print(f"\nHow often 95% limits hold the curve, over the middle 98% of the rows, in {runs} runs")
+def coverage(runs=COVERAGE_RUNS):
+    print(f"\nHow often 95% limits hold the curve, over the middle 98% of the rows, in {runs} runs (target: 92 to 98%)")
     print(f"{'':>21}", *(f"{name:>9}" for name in CURVES), "      all")
     for n in (200, 2000):
         held = np.empty((2, len(CURVES), runs))
@@ -127,13 +132,4 @@ def coverage(runs):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["errors", "speed", "coverage"])
-    parser.add_argument("--runs", type=int, default=100)
-    args = parser.parse_args()
-    if args.only in (None, "errors"):
-        errors({100: args.runs, 1000: args.runs, 10**5: args.runs // 25 + 1})
-    if args.only in (None, "speed"):
-        speed()
-    if args.only in (None, "coverage"):
-        coverage(args.runs)
+    run_parts(__doc__, errors, speed, coverage)

@@ -26,6 +26,7 @@ _CLASSES = {
     "sketch": "Sketch",
     "spatial": "SpatialKDE",
     "regression": "Regression",
+    "regression_curve": "Regression",
     "conditional_kde": "ConditionalKDE",
 }
 

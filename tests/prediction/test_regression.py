@@ -104,6 +104,46 @@ def test_the_automatic_fit_is_steady_in_a_thin_tail():
     assert steady < 4 * 0.2 < fixed / 2  # It is nowhere less sure than one row.
 
 
+def test_the_automatic_bandwidth_narrows_at_a_bump_and_beats_every_fixed_one():
+    rng = np.random.default_rng(0)
+    rows = rng.random(5000)
+    mean = rows + np.exp(-np.square((rows - 0.5) / 0.02))
+    y = mean + 0.2 * rng.normal(size=len(rows))
+    r = parzen.regression(rows, y)
+    assert 4 * r.bandwidth_at(0.5) < r.bandwidth_at([0.1, 0.9]).min()
+    fixed = [np.mean((parzen.regression(rows, y, r.bandwidth * k)(rows) - mean) ** 2) for k in (0.7, 1, 1.4)]
+    assert np.mean((r(rows) - mean) ** 2) < 0.6 * min(fixed)
+
+
+@pytest.mark.parametrize(("degree", "kernel"), [(0, "gaussian"), (1, "gaussian"), (2, "gaussian"), (1, "biweight")])
+def test_the_automatic_fit_is_least_squares_at_its_own_bandwidths(degree, kernel):
+    r = parzen.regression(x, Y, degree=degree, kernel=kernel, weights=W)
+    at = np.r_[AT[:, 0], x.max() + 0.5]
+    widths = r.bandwidth_at(at)
+    exact = np.array([smoother(X[:, :1], [t], h[None], degree, kernel, W) @ Y for t, h in zip(at, widths, strict=True)])
+    np.testing.assert_allclose(r(at), exact[:, 0], atol=3e-3)
+    if degree:
+        np.testing.assert_allclose(r.derivative(at), exact[:, 1], atol=0.03)
+    if degree == 2:
+        np.testing.assert_allclose(r.derivative(at, 2), 2 * exact[:, 2], atol=0.1)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_the_automatic_fit_keeps_its_polynomial(degree):
+    at = np.linspace(-4, 4, 50)
+    np.testing.assert_allclose(parzen.regression(x, 1 + x**degree, degree=degree)(at), 1 + at**degree, atol=1e-6)
+
+
+def test_a_gap_is_bridged_and_its_limits_are_wide():
+    rng = np.random.default_rng(0)
+    rows = rng.random(600) + 5 * (np.arange(600) % 2)
+    r = parzen.regression(rows, np.sin(6 * rows) + 0.2 * rng.normal(size=600))
+    at = np.linspace(1.3, 4.7, 30)
+    assert np.abs(r(at)).max() < 1.5
+    limits = r.confidence_interval(at)
+    assert ((limits.low < -1) & (limits.high > 1)).all()
+
+
 def test_an_irrelevant_predictor_is_smoothed_away():
     rng = np.random.default_rng(0)
     widths = parzen.regression(X, np.sin(2 * x) + 0.2 * rng.normal(size=300)).bandwidth
@@ -122,6 +162,15 @@ def test_bands_hold_the_curve_and_are_wider_than_intervals():
     assert held >= 26
     assert r.confidence_interval(at).critical_value + 0.5 < band.critical_value < 3.4
     assert band.stderr[-10:].mean() > 2 * band.stderr[:10].mean()
+
+
+def test_a_straight_line_has_a_wide_bandwidth_but_limits_that_would_hold_a_bend():
+    rows = np.linspace(0, 1, 2000)
+    y = rows + np.random.default_rng(0).normal(size=2000)
+    r = parzen.regression(rows, y)
+    narrow = parzen.regression(rows, y, 0.7 * rows.std() * 2000**-0.2)
+    assert r.bandwidth > 3 * narrow.bandwidth
+    np.testing.assert_allclose(*(fit.confidence_interval(rows[::100]).high for fit in (r, narrow)), atol=0.01)
 
 
 def test_frames_dates_and_missing_rows():

@@ -121,6 +121,7 @@ ESTIMATES = {
     "ecdf": (lambda: parzen.ecdf(z, counts=np.arange(120) % 3), x1),
     "joint_ecdf": (lambda: parzen.ecdf(Z[:, :2]), x2),
     "regression": (lambda: parzen.regression(Z[:, :2], w, weights=w, degree=2, kernel="biweight"), x2),
+    "regression_curve": (lambda: parzen.regression(z, np.sin(3 * z) + Z[:, 1] / 4, weights=w), x1),
     "conditional_kde": (lambda: parzen.conditional_kde(np.c_[Z[:, :2], np.maximum(Z[:, 2], 0)], scale="log"), x2),
     "empty_sketch": (lambda: parzen.Sketch(bounds=(-9, np.inf), workers=1), x1),
     "small_sketch": (lambda: sketch_of(w, scale="log"), x1),

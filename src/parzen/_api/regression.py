@@ -19,18 +19,20 @@ from parzen._inputs.schema import Schema, Times, per_column, shaped
 from parzen._inputs.table import RawTable, in_order_of, named_columns, native, read_table
 from parzen._kernels.continuous import Kernel
 from parzen._plot.fans import regression_fan
-from parzen._prediction.bandwidths import automatic_bandwidth
-from parzen._prediction.polynomials import MOST_MOMENTS, LocalPolynomial
+from parzen._prediction.bandwidths import cross_validated
+from parzen._prediction.condensing import Lattice
+from parzen._prediction.curve import AutomaticCurve
+from parzen._prediction.double_smoothing import MOST_CELLS
+from parzen._prediction.polynomials import MOST_MOMENTS, LocalPolynomial, corrected_degree, equivalent_scale
 from parzen._sample import Floats
 from parzen._storage import densities
 from parzen._storage.archive import write_archive
 from parzen._storage.columns import read_kernel, read_schema, write_kernel, write_schema
-from parzen._storage.record import Record, Recorded, require
+from parzen._storage.record import TINY, Record, Recorded, require
 from parzen._text import numbers as shown
 
 _DEGREES = ("constant", "linear", "quadratic")
-_FREEDOM_SHARE = 0.7  # Squaring the weights leaves a variance about this share of the rows that its estimate has.
-_GAUSSIAN_ROUGHNESS = 1 / (2 * math.sqrt(math.pi))
+_SPARE_FREEDOM = 2  # A standard error has these degrees of freedom, and about one for each row that its fit rests on.
 
 
 def regression(
@@ -56,14 +58,15 @@ def regression(
         The predictors: numbers, dates, times or durations.
     y : (n,) numbers, or the name of a column of x
     bandwidth : "auto", float, or one for each predictor
-        The kernel's standard deviation. "auto" minimises an estimate of the squared error at the rows,
-        and widens from there in gaps and thin tails. Numbers give the textbook estimator.
+        The kernel's standard deviation. Numbers give the textbook estimator. "auto" minimises an estimate of the
+        squared error: in one predictor place by place, and in several overall. It widens in gaps and thin tails.
     degree : {0, 1, 2}
         Local constant (Nadaraya-Watson), linear or quadratic.
     adjust, kernel, weights, counts, time_unit, nan_policy, workers
         As for :func:`parzen.kde`. One kernel serves all the predictors.
     rtol : float
-        The most that a value may differ from the exact fit, relative to the spread of y round it.
+        The most that a value may differ from the exact fit, relative to the spread of y round it. The
+        automatic fit to one predictor is a spline, which is evaluated exactly.
 
     Examples
     --------
@@ -83,19 +86,20 @@ def regression(
     if isinstance(kernel, list | tuple | dict):
         raise ValueError(f"kernel={kernel!r} must be one kernel, which serves all the predictors")
     own_kernel = continuous_kernels(kernel, predictors)[0]
+    adjust = positive(adjust, "adjust")
     if isinstance(bandwidth, str):
         if bandwidth != "auto":
             raise ValueError(f"bandwidth={bandwidth!r} must be 'auto', a positive number, or one for each predictor")
         if (constant := np.flatnonzero(sample.low[:-1] == sample.high[:-1])).size:
             raise ValueError(f"{schema.label(constant[0])} is constant, so it predicts nothing; leave it out")
-        efficiency = own_kernel.roughness * math.sqrt(own_kernel.second_moment) / _GAUSSIAN_ROUGHNESS
-        widths = automatic_bandwidth(sample, int(degree)) * efficiency**0.2
+        if len(predictors.columns) == 1:
+            return Regression(schema, AutomaticCurve.of(sample, own_kernel, int(degree), adjust), dropped)
+        scales = cross_validated(sample, int(degree)) * equivalent_scale(own_kernel)
     else:
         given = zip(predictors.columns, per_column(bandwidth, predictors.names, "bandwidth"), strict=True)
         lengths = [column.codec.length(width) if isinstance(column.codec, Times) else width for column, width in given]
-        widths = np.array([positive(length, "bandwidth") for length in lengths])
-    scales = widths * positive(adjust, "adjust") / math.sqrt(own_kernel.second_moment)
-    fit = LocalPolynomial(sample, own_kernel, scales, int(degree), float(rtol), widens=isinstance(bandwidth, str))
+        scales = np.array([positive(length, "bandwidth") for length in lengths]) / math.sqrt(own_kernel.second_moment)
+    fit = LocalPolynomial(sample, own_kernel, scales * adjust, int(degree), float(rtol), isinstance(bandwidth, str))
     return Regression(schema, fit, dropped)
 
 
@@ -154,12 +158,15 @@ class Regression(Recorded):
     """
 
     _schema: Schema
-    _fit: LocalPolynomial
+    _fit: LocalPolynomial | AutomaticCurve
     dropped: int
 
     @property
     def bandwidth(self) -> Any:
-        """The kernel's standard deviation: a float, or one for each of several predictors."""
+        """The kernel's standard deviation: a float, or one for each of several predictors.
+
+        For "auto" it is the best fixed one, from which :meth:`bandwidth_at` departs.
+        """
         widths = self._fit.scales * math.sqrt(self.kernel.second_moment)
         return float(widths[0]) if len(widths) == 1 else widths
 
@@ -195,6 +202,12 @@ class Regression(Recorded):
         points, shape = self._encode(x)
         return self._decode(self._fit.values(points), shape)
 
+    def bandwidth_at(self, x: Any) -> Any:
+        """The bandwidth that the fit uses at each x; in q predictors, shaped (..., q)."""
+        points, shape = self._encode(x)
+        widths = self._fit.scales_at(points).T * math.sqrt(self.kernel.second_moment)
+        return shaped(widths, shape if len(points) == 1 else (*shape, len(points)))
+
     def derivative(self, x: Any, order: int = 1) -> Any:
         """The local polynomial's slope or curvature; in q predictors, its (..., q) gradient or (..., q, q) Hessian.
 
@@ -219,16 +232,17 @@ class Regression(Recorded):
     def _confidence(self, x: Any, level: float, rng: np.random.Generator | None) -> Confidence:
         level = probability(level, "level")
         points, shape = self._encode(x)
-        _check_moments(self._fit.corrected.degree, len(points), "the correction for bias")
-        estimate, stderr, sizes = self._fit.uncertainty(points)
+        _check_moments(corrected_degree(self.degree), len(points), "the correction for bias")
+        fit = self._fit.for_limits if isinstance(self._fit, AutomaticCurve) else self._fit
+        estimate, stderr, sizes = fit.uncertainty(points)
         critical = normal_critical(level)
         live = points[:, np.isfinite(estimate)]
         if rng is not None and live.shape[1] > 1:
-            loadings = self._fit.loadings(live)
+            loadings = fit.loadings(live)
             draw = None if loadings is None else draw_of_loadings(loadings)
             critical = MultiplierBootstrap(live.shape[1], len(live), draw).critical_value(level, rng)
         # The standard error is itself an estimate, so the limits are those of Student's t.
-        margins = stderr * -special.stdtrit(2 + _FREEDOM_SHARE * sizes, special.ndtr(-critical))
+        margins = stderr * -special.stdtrit(_SPARE_FREEDOM + sizes, special.ndtr(-critical))
         low, middle, high = (self._decode(estimate + side * margins, shape) for side in (-1, 0, 1))
         return Confidence(middle, shaped(stderr, shape), low, high, level, critical)
 
@@ -253,6 +267,10 @@ class Regression(Recorded):
             f"n = {self.n:,}" + (f" ({self.dropped:,} dropped as missing)" if self.dropped else ""),
             f"{self.kernel.name} kernel, bandwidth {shown(self.bandwidth)} ({self.rule})",
         ]
+        if isinstance(self._fit, AutomaticCurve):
+            widths = self._fit.scales_at(self._fit.sample.sorted_subsample) * math.sqrt(self.kernel.second_moment)
+            low, high = map(shown, np.quantile(widths, [0.05, 0.95]).tolist())
+            lines.append(f"It varies with the curve, mostly from {low} to {high}; give a bandwidth to fix it.")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
@@ -263,16 +281,19 @@ class Regression(Recorded):
         write_archive(self._record(), path)
 
     def _record(self) -> dict[str, Any]:
+        fit = self._fit
+        if isinstance(fit, AutomaticCurve):
+            own = {"kind": "regression_curve", **fit.lattice._asdict(), "node_scales": fit.node_scales}
+        else:
+            own = {"kind": "regression", "rtol": fit.rtol, "rule": self.rule}
         return {
-            "kind": "regression",
+            **own,
             **write_schema(self._schema),
             "dropped": self.dropped,
             "data": densities.write_points(self._fit.sample),
             "kernel": write_kernel(self.kernel),
             "scales": self._fit.scales,
             "degree": self.degree,
-            "rtol": self._fit.rtol,
-            "rule": self.rule,
         }
 
     @classmethod
@@ -286,6 +307,17 @@ class Regression(Recorded):
         degree = record.count("degree", most=2)
         _check_moments(degree, predictors, "the degree")
         scales = record.array("scales", predictors, above=0)
+        if record.text("kind") == "regression_curve":
+            require(predictors == 1 and sample.low[0] < sample.high[0], "a curve needs one predictor, which varies")
+            lattice = Lattice(
+                record.number("origin"), record.number("width", TINY), record.count("cells", most=MOST_CELLS)
+            )
+            node_scales = record.array("node_scales", lattice.cells + 1, above=0)
+            return cls(
+                schema,
+                AutomaticCurve.restored(sample, kernel, scales, degree, lattice, node_scales),
+                record.count("dropped"),
+            )
         widens = record.text("rule", ("auto", "given")) == "auto"
         fit = LocalPolynomial(sample, kernel, scales, degree, record.number("rtol", 0, 1), widens)
         return cls(schema, fit, record.count("dropped"))

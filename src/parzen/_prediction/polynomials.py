@@ -29,7 +29,7 @@ _UNSURE_LEVERAGE = 0.01  # A row with (1 - leverage)² under this says less abou
 _CELL = 0.3  # In bandwidths: rows this near share one draw of a band's noise.
 _FEWEST_CELLS = 24  # Along a predictor. However wide the kernel, the polynomial varies across the rows.
 _HIGH_LEVERAGE = 1.0, 2.0  # Where widening starts, since one row there would be surer, and where it is complete.
-_MOST_LOADINGS = 1 << 23
+MOST_LOADINGS = 1 << 23
 
 
 def powers_up_to(degree: int, columns: int) -> np.ndarray:
@@ -64,6 +64,39 @@ def solve_normal_equations(grams: Floats, right: Floats) -> tuple[Floats, Floats
     for j in reversed(range(terms)):
         right[j] = (right[j] - (grams[j, j + 1 :] * right[j + 1 :]).sum(axis=0)) * inverses[j]
     return right, least
+
+
+def equivalent_scale(kernel: Kernel) -> float:
+    """The scale at which it smooths as a Gaussian of bandwidth 1 does (Marron and Nolan 1988)."""
+    return (2 * math.sqrt(math.pi) * kernel.roughness / kernel.second_moment**2) ** 0.2
+
+
+def corrected_degree(degree: int) -> int:
+    """The next even one, whose fit is this one's less its estimated bias (Calonico et al. 2018)."""
+    return degree // 2 * 2 + 2
+
+
+def centre_and_unit(sample: Sample) -> tuple[float, float]:
+    """What standardises the last column, so that an offset costs no digits and squares cannot overflow."""
+    values = np.sort(sample.columns[-1, :: sample.rows // 256 + 1])
+    centre = values.item(len(values) // 2)
+    return centre, max(sample.high.item(-1) - centre, centre - sample.low.item(-1)) or 1.0
+
+
+def left_out_variances(sample: Sample, responses: Floats, fitted: Floats, leverages: Floats) -> Floats:
+    """The variance of each row's weighted response, from its leave-one-out residual (HC3).
+
+    The leverages are those of a unit of weight.
+    """
+    weights = np.ones(sample.rows) if sample.weights is None else sample.weights
+    own_weights = 1.0 if sample.is_counts else weights
+    remainders = np.square(1 - (own_weights * leverages).clip(0, 1))
+    squares = np.square(responses - fitted)
+    prior = _UNSURE_LEVERAGE * (1 - remainders)
+    freedom = weights @ remainders
+    is_interpolated = freedom < weights.min()
+    pooled = responses.var() if is_interpolated else weights @ squares / freedom
+    return weights * own_weights * (squares + prior * pooled) / (remainders + prior) + 1e-200
 
 
 class LocalFits(NamedTuple):
@@ -106,10 +139,7 @@ class LocalPolynomial:
 
     @cached_property
     def _centre_and_unit(self) -> tuple[float, float]:
-        """What standardises the response, so that an offset costs no digits and squares cannot overflow."""
-        values = self.sample.columns[-1]
-        centre = float(np.median(values[:: len(values) // 1024 + 1]))
-        return centre, max(self.sample.high.item(-1) - centre, centre - self.sample.low.item(-1)) or 1.0
+        return centre_and_unit(self.sample)
 
     @property
     def _responses(self) -> Floats:
@@ -178,6 +208,10 @@ class LocalPolynomial:
             found[..., thin] = own + shares[thin] * (self._steadied(answer, points[:, thin], 2 * scales) - own)
         return found
 
+    def scales_at(self, points: Floats) -> Floats:
+        """Shaped (q, m). Where two fits are blended, so are their scales."""
+        return self._steadied(lambda at, scales, _: scales[:, None] + 0 * at, points, self.scales)
+
     def values(self, points: Floats) -> Floats:
         centre, unit = self._centre_and_unit
         return centre + unit * self._steadied(lambda _, __, fits: fits.coefficients[0], points, self.scales)
@@ -196,21 +230,12 @@ class LocalPolynomial:
 
     @cached_property
     def corrected(self) -> LocalPolynomial:
-        """The fit of the next even degree, which is this one less its estimated bias (Calonico et al. 2018)."""
-        return replace(self, degree=self.degree // 2 * 2 + 2)
+        return replace(self, degree=corrected_degree(self.degree))
 
     @cached_property
     def noise_variances(self) -> Floats:
-        """The variance of each row's weighted response, from its leave-one-out residual (HC3)."""
         fits = replace(self, rtol=max(self.rtol, 0.01))._local_fits(self._predictors.columns, self.scales)
-        own_weights = 1.0 if self.sample.is_counts else self._weights
-        remainders = np.square(1 - (own_weights * self._leverages(fits)).clip(0, 1))
-        squares = np.square(self._responses - fits.coefficients[0])
-        prior = _UNSURE_LEVERAGE * (1 - remainders)
-        freedom = self._weights @ remainders
-        is_interpolated = freedom < self._weights.min()
-        pooled = self._responses.var() if is_interpolated else self._weights @ squares / freedom
-        return self._weights * own_weights * (squares + prior * pooled) / (remainders + prior) + 1e-200
+        return left_out_variances(self.sample, self._responses, fits.coefficients[0], self._leverages(fits))
 
     @cached_property
     def _squared_sources(self) -> Sources:
@@ -243,7 +268,7 @@ class LocalPolynomial:
         points = points[:, binning.members(*binning.cells(points, widths / 2))]
         rows, variances = binning.merged(self._predictors.columns, self.noise_variances, widths)
         powers, pairs = self.corrected._terms
-        if len(pairs) * points.shape[1] * len(variances) > _MOST_LOADINGS:
+        if len(pairs) * points.shape[1] * len(variances) > MOST_LOADINGS:
             return None
         gaps = ((points[:, :, None] - rows[:, None]) / self.scales[:, None, None]).clip(-1e6, 1e6)
         levers = self.corrected._local_fits(points, self.scales).levers
