@@ -24,6 +24,8 @@ except ModuleNotFoundError as error:
 
 from parzen._errors import ParzenWarning
 from parzen._inputs.grouping import read_labels
+from parzen._inputs.table import RawColumn
+from parzen._plot.detail import ceiling
 from parzen._plot.ticks import label_side, plain
 from parzen._seaborn import curves
 from parzen._seaborn.fits import clip_of, fit_subsets, total_weight
@@ -44,6 +46,7 @@ _RETIRED = {
     "scale_hue": "common_norm",
 }
 _CONTOUR_OPTIONS = ("colors", "linewidths", "linestyles", "extend", "vmin", "vmax", "hatches", "algorithm")
+_ROWS_INSPECTED = 1000
 _MOST_IN_BRIEF = 6  # Levels of a numeric hue, in a brief legend.
 
 
@@ -76,6 +79,7 @@ def kdeplot(
     cbar: bool = False,
     cbar_ax: Any = None,
     cbar_kws: Mapping[str, Any] | None = None,
+    orientation: str | None = None,
     ax: Any = None,
     **kwargs: Any,
 ) -> Any:
@@ -91,6 +95,8 @@ def kdeplot(
         By default 200, or more for parzen's default curves.
     *vectors
         ``y`` after ``x``, as a ``FacetGrid``'s ``map`` passes them.
+    orientation : "vertical" or "horizontal", optional
+        That ``data`` is ``x``, or ``y``, as a ``JointGrid`` passes its margins.
 
     Examples
     --------
@@ -101,12 +107,17 @@ def kdeplot(
     ['a', 'b']
     """
     _check_choice("multiple", multiple, ("layer", "stack", "fill"))
+    _check_choice("orientation", orientation, (None, "vertical", "horizontal"))
+    if orientation is not None:
+        if x is not None or y is not None:
+            raise TypeError("kdeplot does not support orientation with x or y; give y for a curve on its side")
+        data, x, y = (None, data, None) if orientation == "vertical" else (None, None, data)
     found = long_form(data, vectors, {"x": x, "y": y, "hue": hue, "weights": weights})
     if "x" not in found and "y" not in found:
         found["x"], columns = _wide(data, found)
         found |= {} if columns is None else {"hue": columns}
     sides = [side for side in "xy" if side in found]
-    fill = multiple != "layer" if fill is None else fill
+    fill = multiple != "layer" and len(sides) == 1 if fill is None else fill
     artist = QuadContourSet if len(sides) == 2 else PolyCollection if fill else Line2D
     _check_style("kdeplot", kwargs, artist, _CONTOUR_OPTIONS if len(sides) == 2 else ())
     ax = _current_axes() if ax is None else ax
@@ -126,7 +137,10 @@ def kdeplot(
     subsets = {code: subset for code, subset in subsets.items() if subset.estimate is not None}
     factors = {code: subset.rows.total / total if common_norm else 1.0 for code, subset in subsets.items()}
     pairs = [clip] * len(sides) if clip is None or np.ndim(clip[0]) == 0 else clip
-    support = curves.Support(gridsize, cut, list(map(clip_of, pairs)))
+    is_shares = (
+        bw_method is None and multiple == "fill" and len(sides) == 1
+    )  # Beyond the rows, those would be of the kernels' tails.
+    support = curves.Support(gridsize, 0 if is_shares else cut, list(map(clip_of, pairs)))
 
     names = groups.texts if legend and "hue" in found else [kwargs.pop("label", None)] * len(colours)
     place = None
@@ -138,24 +152,33 @@ def kdeplot(
             everyone = groups.is_known - 1  # As one group, with any levels that hue_order leaves out.
             spanned = subsets if bw_method is None else fit_subsets(positions, None, everyone, 1, bw_method, bw_adjust)
             shared = support.nodes(list(spanned.values()), usual=max(map(curves.nodes_for, subsets.values())))
-        shapes = {code: curves.curve_of(subset, shared, support, cumulative) for code, subset in subsets.items()}
+        shapes = {
+            code: curves.curve_of(subset, shared, support, cumulative, multiple == "fill")
+            for code, subset in subsets.items()
+        }
         shapes = {code: (nodes, factors[code] * heights) for code, (nodes, heights) in shapes.items()}
+        is_default = bw_method is None and not cumulative and multiple != "fill"
+        peak = curves.height_in_view(list(shapes.values()), multiple, may_cut=is_default)
+        top = max(peak, ax.dataLim.ymax if sides == ["x"] else ax.dataLim.xmax) if not was_empty else peak
         handles = curves.draw_curves(ax, scales[0], shapes, colours, names, multiple, fill, kwargs)
         masses = {code: s.estimate.point_masses for code, s in subsets.items() if s.estimate and not cumulative}
-        curves.draw_stems(ax, scales[0], masses, factors, shapes, colours, multiple)
+        if is_default:
+            curves.cut_needles(ax, scales[0], list(shapes.values()), multiple, top)
+        curves.draw_stems(ax, scales[0], masses, factors, shapes, colours, multiple, peak)
         if sides == ["x"] and multiple == "layer" and was_empty and mpl.rcParams["legend.loc"] == "best":
-            place = curves.free_corner(list(shapes.values()))
+            place = curves.free_corner(list(shapes.values()), peak)
         label_side(ax.yaxis if sides == ["x"] else ax.xaxis, "Density")
     else:
-        if cumulative:
-            raise TypeError("cumulative is not supported for two variables")
         shares = (
             np.linspace(thresh or 0, 1, levels) if isinstance(levels, numbers.Integral) else np.asarray(levels, float)
         )
         if not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"levels={levels!r} and thresh={thresh!r} must be shares from 0 to 1")
         grids = {code: [support.nodes([subset], j) for j in (0, 1)] for code, subset in subsets.items()}
-        densities = {code: factors[code] * curves.surface_of(subsets[code], grids[code]) for code in subsets}
+        evaluate = curves.cumulative_surface if cumulative else curves.surface_of
+        densities = {code: factors[code] * evaluate(subsets[code], grids[code]) for code in subsets}
+        if bw_method is None:
+            densities = {code: curves.joined(density, shares) for code, density in densities.items()}
         for code, density in densities.items():
             heights = curves.contour_levels(list(densities.values()) if common_norm else [density], shares)
             axes = [scale.values(nodes) for scale, nodes in zip(scales, grids[code], strict=True)]
@@ -262,7 +285,8 @@ def violinplot(
     support = curves.Support(gridsize or (bw_method and 100), cut, [clip_of(None)])
     outlines = {divmod(code, count): Silhouette.of(subset, support) for code, subset in subsets.items()}
     is_crossed = len({place for place, _ in outlines}) < len(outlines)
-    centres, spacing = _set_places(ax, across, places, native_scale)
+    is_native = native_scale and not any(isinstance(label, str | None) for label in places.labels)
+    centres, spacing = _set_places(getattr(ax, f"{across}axis"), places, is_native)
     room = width * spacing / (count if (is_crossed if dodge == "auto" else dodge) else 1)
     grey = min(sum(mpl.colors.to_rgb(colour)) for colour in colours) / 5
     linewidth = (1.25 * mpl.rcParams["patch.linewidth"] if fill else 1.5) if linewidth is None else linewidth
@@ -283,7 +307,8 @@ def violinplot(
     names = dict(enumerate(hues.texts if hues and has_legend else [kwargs.pop("label", None)]))
     for (place, k), outline in outlines.items():
         peers = [other for (_, j), other in outlines.items() if common_norm or j == k]
-        most = max(other.peak for other in peers) if density_norm == "area" else outline.peak
+        widest = ceiling if bw_method is None else max
+        most = widest([other.peak for other in peers]) if density_norm == "area" else outline.peak
         if density_norm == "count":
             most *= max(len(other.rows) for other in peers) / len(outline.rows)
         centre = centres[place] + (0 if room == width * spacing else (k - (count - 1) / 2) * room)
@@ -297,6 +322,9 @@ def violinplot(
         if inner is not None:
             violin.draw_inner(inner, line, ax.get_facecolor(), dict(inner_kws or {}))
 
+    if not is_native and places.labels:  # Only now, as drawing would undo it.
+        ends = (-0.5, max(*centres, len(getattr(ax, f"get_{across}ticks")()) - 1) + 0.5)
+        getattr(ax, f"set_{across}lim")(ends if across == "x" else ends[::-1], auto=None)
     for side in {across, along} & set(found):
         _label(getattr(ax, f"{side}axis"), found[side])
     if hues is not None and has_legend:
@@ -359,22 +387,31 @@ def _categorical_side(found: Mapping[str, Any], orient: str | None) -> str:
         return "x" if orient[0] in "vx" else "y"
     if "x" not in found:
         return "x"
-    dtype = getattr(found["y"], "dtype", None)
-    second = read_labels(found["y"])
-    return "y" if second.levels is not None or second.is_time or str(dtype) == "category" else "x"
+    return "y" if _likeness_to_labels(found["y"]) > _likeness_to_labels(found["x"]) else "x"
 
 
-def _set_places(ax: Any, side: str, places: Levels, native_scale: bool) -> tuple[Any, float]:
-    """The violins' centres, and the least distance between two."""
-    target = getattr(ax, f"{side}axis")
-    if native_scale and not isinstance(places.labels[0], str | None):
-        if target.get_scale() != "linear":
-            raise TypeError("native_scale is not supported on a log axis")
+def _likeness_to_labels(vector: Any) -> int:
+    """2 for labels, 1 for times, and 0 for numbers."""
+    dtype = getattr(vector, "dtype", None)
+    if getattr(dtype, "kind", "O") in "iuf":
+        return 0
+    head = read_labels(vector if isinstance(vector, RawColumn) else getattr(vector, "iloc", vector)[:_ROWS_INSPECTED])
+    return 2 if head.levels is not None or str(dtype) == "category" else int(head.is_time)
+
+
+def _set_places(target: Any, places: Levels, is_native: bool) -> tuple[Any, float]:
+    """The violins' centres, and the least distance between two.
+
+    Names become Matplotlib's categories, so that each has one place on shared axes and in later calls.
+    """
+    if not places.labels:
+        return [], 1.0
+    if is_native:
         target.update_units(places.labels)
-        centres = np.asarray(target.convert_units(places.labels), float)
+        centres = Scale(target).forward(target.convert_units(places.labels))
         return centres, float(np.diff(np.sort(centres)).min()) if len(centres) > 1 else 1.0
-    count = len(places.labels)
-    target.set_ticks(range(count), places.texts)
+    texts = places.texts
+    names = [text + " " * texts[:k].count(text) for k, text in enumerate(texts)]  # Cut short, two may be alike.
+    target.update_units(names)
     target.grid(False)
-    getattr(ax, f"set_{side}lim")((-0.5, count - 0.5) if side == "x" else (count - 0.5, -0.5), auto=None)
-    return range(count), 1.0
+    return target.convert_units(names), 1.0

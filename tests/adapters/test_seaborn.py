@@ -58,6 +58,9 @@ def assert_same_picture(ours, theirs):
         {"x": MASS, "log_scale": True, "bw_method": lambda fit: fit.n**-0.3},
         {"x": MASS, "log_scale": 2, "clip": (11.5, 12.5)},
         {"x": "day"},
+        {"x": MASS, "weights": BILL},
+        {"x": PENGUINS[MASS][:100], "hue": "sex"},
+        {"x": MASS, "y": BILL, "gridsize": 8, "cumulative": True, "levels": [0.2, 0.6]},
         {"data": PENGUINS[[BILL, "bill_depth_mm", "sex"]]},
         {"data": PENGUINS[MASS]},
         {"x": MASS, "y": BILL, "gridsize": 60, "levels": [0.1, 0.5]},
@@ -80,6 +83,8 @@ def test_densities_are_seaborns(sns, options):
         {"x": "year", "y": MASS, "native_scale": True, "log_scale": True, "density_norm": "width", "width": 0.5},
         {"y": "year", "x": MASS, "orient": "h", "formatter": lambda year: f"{year % 2}", "inner": None},
         {"x": "sex", "y": MASS, "inner": "stick", "split": True},
+        {"x": "year", "y": MASS, "native_scale": True, "log_scale": (True, False), "inner": None},
+        {"x": "species", "y": "day", "inner": None},
         {"x": MASS, "fill": False, "bw_method": 0.1},
         {"data": PENGUINS[[BILL, "bill_depth_mm"]]},
     ],
@@ -127,12 +132,37 @@ def test_seaborns_grids(sns):
     assert ([len(ax.collections) for ax in grid.axes.flat], len(grid.legend.texts)) == ([3, 3], 3)
     grid = sns.FacetGrid(rows, col="sex").map(violinplot, "species", MASS, order=["Gentoo", "Adelie"])
     assert [len(ax.collections) for ax in grid.axes.flat] == [2, 2]
+    grid = sns.JointGrid(rows, x=MASS, y=BILL, hue="sex").plot_marginals(kdeplot)
+    assert grid.ax_marg_y.lines[0].get_ydata().mean() == pytest.approx(45, abs=5)
     grid = sns.FacetGrid(rows, col="sex").map_dataframe(kdeplot, x=MASS, y=BILL, bw_method="scott", gridsize=30)
     assert [len(ax.collections) for ax in grid.axes.flat] == [1, 1]
     grid = sns.PairGrid(rows, vars=[BILL, "bill_depth_mm"], hue="sex", palette="deep")
     grid.map_diag(kdeplot).map_offdiag(kdeplot, bw_method="scott", gridsize=30).add_legend()
     assert (len(grid.diag_axes[0].lines), len(grid.axes[1, 0].collections), len(grid.legend.texts)) == (2, 2, 2)
     assert grid.diag_axes[0].lines[-1].get_color() == sns.color_palette("deep")[0]
+
+
+def test_a_name_has_one_place_on_shared_axes():
+    left, right = Figure().subplots(1, 2, sharex=True)
+    for ax, island in ((left, "Biscoe"), (right, "Dream")):
+        violinplot(PENGUINS[PENGUINS["island"] == island], x="species", y=MASS, ax=ax)
+    assert [label.get_text() for label in left.get_xticklabels()] == ["Adelie", "Gentoo", "Chinstrap"]
+    assert (right.lines[-1].get_xdata()[0], left.get_xlim()) == (2, (-0.5, 2.5))
+
+
+def test_the_default_keeps_needles_and_barcodes_out_of_the_picture(rng):
+    ax = drawn(kdeplot, np.r_[rng.normal(size=700), rng.normal(2, 0.005, 300)])
+    assert ax.get_ylim()[1] < 2 < ax.lines[0].get_ydata().max()
+    assert ax.texts[0].get_text().startswith("peak")
+    ax = drawn(kdeplot, rng.integers(0, 365, 100_000) + rng.normal(0.5, 0.1, 100_000))
+    x, y = ax.lines[0].get_data()
+    assert y[(x > 10) & (x < 355)] == pytest.approx(1 / 365, rel=0.2)
+    assert ax.get_ylim()[0] == 0
+
+
+def test_filled_contours_keep_their_shades_with_alpha():
+    (contours,) = drawn(kdeplot, PENGUINS, x=MASS, y=BILL, bw_method=0.5, gridsize=20, fill=True, alpha=0.5).collections
+    assert (np.diff(contours.get_facecolor()[:, 0]) < 0).all()
 
 
 @pytest.mark.parametrize(

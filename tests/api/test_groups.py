@@ -205,3 +205,20 @@ def test_a_damaged_file_of_groups_is_refused(tmp_path, change, fault):
     write_archive(record, tmp_path / "f")
     with pytest.raises(ValueError, match=fault):
         parzen.load(tmp_path / "f")
+
+
+def test_a_level_of_the_index_gives_groups():
+    values = TABLE.set_index("side")["x"]
+    for g in (parzen.kde(values, 1.0, by="side"), parzen.kde(values.groupby(level=0), 1.0)):
+        assert (g.by, list(g)) == (("side",), ["left", "right"])
+
+
+def test_rows_that_pandas_puts_in_no_group_are_dropped():
+    g = parzen.kde(pd.DataFrame({"x": [1.0, 2, 3], "k": ["a", None, "a"]}).groupby("k"), 1.0)
+    assert (g.n, g.dropped) == (2, 1)
+
+
+def test_compare_takes_a_group_by():
+    wanted = parzen.compare({side: rows["x"] for side, rows in TABLE.groupby("side")}, draws=99)
+    for grouped in (TABLE.groupby("side")["x"], pl.from_pandas(TABLE)["side", "x"].group_by("side")):
+        assert repr(parzen.compare(grouped, draws=99)) == repr(wanted) == f"Comparison({wanted.summary()})"

@@ -11,10 +11,13 @@ import pytest
 from matplotlib.figure import Figure
 
 import parzen
+from parzen._plot.detail import without_confetti
+from parzen._plot.shapes import place_text
 
 PENGUINS = pd.read_csv(Path(__file__).parents[2] / "examples" / "penguins.csv").dropna()
 MASS = PENGUINS["body_mass_g"]
 SPECIES = parzen.kde(MASS, "scott", by=PENGUINS["species"])
+PAIRS = parzen.kde(MASS, "scott", by=PENGUINS[["species", "sex"]])
 SIZES = PENGUINS["species"].value_counts().sort_index().tolist()
 
 
@@ -81,7 +84,7 @@ def test_every_violin_has_its_width_quartiles_and_size(ax, orientation, rng):
 
 
 def test_split_violins_have_a_side_each(ax):
-    parzen.kde(MASS, "scott", by=PENGUINS[["species", "sex"]]).plot(ax, split=True)
+    PAIRS.plot(ax, split=True)
     sides = [body.get_paths()[0].vertices[:, 0] for body in ax.collections]
     assert [side.max() for side in sides[::2]] == [side.min() for side in sides[1::2]] == [0, 1, 2]
     assert (ax.get_xlabel(), texts(ax.get_legend().get_texts())) == ("species", ["sex:", "female", "male"])
@@ -90,6 +93,8 @@ def test_split_violins_have_a_side_each(ax):
 def test_an_order_picks_groups(ax):
     SPECIES.plot(ax, layout="ridges", order=["Gentoo", "Adelie"])
     assert texts(ax.get_yticklabels()) == ["Adelie", "Gentoo"]
+    ax = PAIRS.plot(Figure().subplots(), layout="overlay", order=["Gentoo"])
+    assert texts(ax.get_legend().texts) == ["Gentoo, female", "Gentoo, male"]
 
 
 @pytest.mark.parametrize("rows", [300, 120_000])
@@ -122,6 +127,48 @@ def test_a_towering_peak_does_not_flatten_the_others(ax, rng):
     parzen.plot(dict(enumerate(map(parzen.kde, groups))), ax)
     assert min(line.get_ydata().max() for line in ax.lines) > 0.4 * ax.get_ylim()[1]
     assert any(text.startswith("peak") for text in texts(ax.texts))
+
+
+@pytest.mark.parametrize("layout", ["overlay", "stacked", "ridges", "violins"])
+def test_a_needle_does_not_flatten_the_rest(ax, rng, layout):
+    parzen.kde(np.r_[rng.normal(size=700), rng.normal(2, 0.005, 300)]).plot(ax, layout=layout, orientation="horizontal")
+    x, y = ax.lines[0].get_data()
+    assert np.abs(y[np.abs(x) < 0.2]).max() > 0.07 * np.ptp(ax.get_ylim())
+    assert any("peak" in text for text in texts(ax.texts))
+
+
+def test_a_needle_does_not_leave_the_other_rows_dark(ax, rng):
+    rows = np.r_[rng.normal(size=(700, 2)), rng.normal(2, 0.01, (300, 2))]
+    (dots,) = parzen.kde(rows, 0.1).plot(ax, layout="scatter").collections
+    assert np.ma.median(dots.norm(dots.get_array())) > 0.4
+    (dots,) = parzen.kde(rows, 0.1).plot(Figure().subplots(), layout="scatter", vmax=2, norm="log").collections
+    assert dots.get_clim() == (0.002, 2)
+
+
+def test_confetti_is_joined_and_clean_contours_are_left_alone(rng):
+    squares = np.linspace(-4, 4, 200) ** 2
+    clean = np.exp(-np.add.outer(squares, squares) / 2)
+    assert without_confetti(clean, lambda _: [0.05, 0.5]) is clean
+    joined = without_confetti(clean * rng.gamma(10, 0.1, clean.shape), lambda _: [0.05, 0.5])
+    assert np.abs(joined - clean).max() < 0.3 and np.mean((joined > 0.5) != (clean > 0.5)) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("value", "span", "text"),
+    [(2.999998987, 25, "3"), (-9999.0, 5, "-9,999"), (1234567.0, 1e8, "1,234,567"), (1e6 + 0.25, 2, "1,000,000.25")],
+)
+def test_a_point_mass_is_named_as_finely_as_the_axis_shows(value, span, text):
+    assert place_text(value, span) == text
+
+
+def test_many_distribution_functions_are_overlaid(ax):
+    assert len(PAIRS.plot(ax, cumulative=True).get_legend().texts) == 6
+
+
+def test_panels_name_their_numbers():
+    axes = parzen.kde(MASS, "scott", by=PENGUINS["year"]).plot(Figure().subplots(1, 3), layout="panels")
+    assert axes[0].get_title() == "year = 2007"
+    assert len({ax.get_ylim() for ax in axes}) == 1
 
 
 def test_the_groups_of_pandas_and_polars_keep_their_names(ax):

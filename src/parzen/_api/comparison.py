@@ -26,6 +26,7 @@ from parzen._inference.equivalent_kernel import EquivalentKernel, equivalent_ker
 from parzen._inference.estimator import LinearEstimator, Rows
 from parzen._inference.spreading import Spread, reconciled, with_open_brackets_joined, without_heaps
 from parzen._inference.two_sample import Verdict, equal_density_test
+from parzen._inputs.grouping import is_group_by, tables_of
 from parzen._inputs.resolve import read_inputs
 from parzen._inputs.schema import Column, Labels, Numbers, Schema, Times, as_pairs, per_column, shaped
 from parzen._inputs.smoothing import Smoothing, resolve_smoothing
@@ -110,7 +111,7 @@ def compare(
     a, b : data, or estimates made by :func:`parzen.kde`
         They must have the same columns. An estimate brings its weights, kernel, bounds, scale, period and dependence.
         Those options are for data, and are refused where they would have no effect. Without ``b``, ``a`` has
-        two or more samples: it is a :class:`GroupedKDE`, or a dict or list.
+        two or more samples: it is a :class:`GroupedKDE`, a pandas or polars group-by, or a dict or list.
     x : points, optional
         Where to give the difference. By default a grid in one or two columns, and some of the rows in more.
     by_column : bool
@@ -156,6 +157,8 @@ def compare(
     sides = list(
         zip(given, given.values(), _each(weights, "weights", given), _each(counts, "counts", given), strict=True)
     )
+    if isinstance(x, KDE):
+        raise ValueError("the third argument is where to give the difference; put three samples in a list or dict")
     if x is not None and (by_column or len(given) > 2):
         raise ValueError("x is for the difference of two densities; leave it out of a ranking")
     if by_column:
@@ -200,11 +203,15 @@ def _test(groups: Sequence[_Group], test: _TestOptions) -> _Tested:
 
 
 def _samples(given: Any) -> dict[Any, Any]:
+    if is_group_by(given):
+        given = tables_of(given)
     samples = (
         dict(given) if isinstance(given, Mapping) else dict(enumerate(given)) if isinstance(given, list | tuple) else {}
     )
     if len(samples) < 2 or any(isinstance(sample, numbers.Number | str) for sample in samples.values()):
-        raise ValueError("give a and b, or two or more samples: as groups from kde(data, by=...), or in a dict or list")
+        raise ValueError(
+            "give a and b, or two or more samples: as a group-by, from kde(data, by=...), or in a dict or list"
+        )
     return samples
 
 

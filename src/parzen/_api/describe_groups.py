@@ -114,6 +114,8 @@ def _notes(estimates: list[KDE], dropped: int) -> list[str]:
         notes += [f"{key}: {text}" for key, text in describe.about_scale(largest, is_brief=False)]
         codes = (text for f in estimates if f._masses.smooth_share for _, text in describe.about_codes(f)[:1])
         notes += [text for text in [next(codes, "")] if text]
+    if any(f._dependence.time > 1 for f in estimates):
+        notes.append('"effective" allows for rows that repeat or follow each other; dependence="independent" does not.')
     if dropped:
         notes.append(f"{dropped:,} dropped as missing")
     return notes

@@ -15,6 +15,7 @@ import numpy as np
 
 from parzen._inputs.places import require_geo
 from parzen._inputs.schema import Schema, as_pairs, per_column
+from parzen._inputs.table import is_a
 from parzen._sample import Floats
 from parzen._storage.record import Result
 
@@ -131,7 +132,10 @@ class GroupedGrid(Result):
 
         ``library`` is as for :meth:`Grid.to_frame`.
         """
-        axes = [self._label_columns(), *((axis,) for axis in self.axes)]
+        labels = self._label_columns()
+        if frame_library(library or self._library).__name__ == "polars":  # It has no intervals or periods.
+            labels = tuple([str(x) if is_a(x, "pandas", "Interval", "Period") else x for x in part] for part in labels)
+        axes = [labels, *((axis,) for axis in self.axes)]
         return _frame(_dimensions(self.by, self.names), axes, self.density, library or self._library)
 
     def to_xarray(self) -> Any:

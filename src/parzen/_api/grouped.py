@@ -45,7 +45,10 @@ class GroupedKDE(Result, Mapping[Any, KDE]):
     dropped: int = 0
 
     def __getitem__(self, label: Any) -> KDE:
-        return self._estimates[label]
+        try:
+            return self._estimates[label]
+        except KeyError:
+            raise KeyError(f"{label!r} is no group; their labels are like {next(iter(self))!r}") from None
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._estimates)

@@ -276,6 +276,9 @@ class Comparison(Result):
         """The size of the difference and its p-value, in a line."""
         return f"distance {self.distance:.3f}, {pvalue_text(self.pvalue, self.draws)}"
 
+    def __repr__(self) -> str:
+        return f"Comparison({self.summary()})"
+
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw the difference and where its band leaves out zero, in one or two columns, and return the axes."""
         from parzen._plot.figures import draw_difference

@@ -83,7 +83,8 @@ def _arrange(panels: list[Panel], arrangement: Mapping[str, Any]) -> Picture:
 def _picture(panel: Panel, layout: str | None = None, **arrangement: Any) -> Picture:
     estimates = {label or "": f for label, f in panel.estimates.items()}
     by = panel.by
-    layout = layout or ("violins" if "split" in arrangement else default_layout(len(estimates), len(panel.columns)))
+    usual = default_layout(len(estimates), len(panel.columns), "cumulative" in arrangement)
+    layout = layout or ("violins" if "split" in arrangement else usual)
     is_small = len(panel.columns) <= 2 and sum(f.n for f in estimates.values()) <= _MOST_IN_RUG
     has_rug = is_small and layout in ("overlay", "ridges", "panels")
     extras = Extras(band=panel.level or False, rug=has_rug, **arrangement)

@@ -13,7 +13,8 @@ from parzen._cli.estimates import Panel
 from parzen._plot.api import marginals
 from parzen._plot.axis import WORTH_A_NOTE, Axis, clock_step, clock_text, smooth_part
 from parzen._plot.fans import Fan
-from parzen._plot.shapes import Extras, Stem, band, cell_probabilities, stem_scale, stems, surface
+from parzen._plot.shapes import Extras, Stem, band, cell_probabilities, stem_scale, stems
+from parzen._plot.surfaces import surface
 from parzen._text import printable
 
 _EIGHTHS = np.array(list(" ▁▂▃▄▅▆▇█"))

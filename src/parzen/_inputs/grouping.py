@@ -14,6 +14,7 @@ from parzen._inputs.schema import Times
 from parzen._inputs.table import RawColumn, in_order_of, is_a, is_lazy, is_series, named_columns, native, read_column
 from parzen._sample import Sample
 
+_MOST_KEYS = 64  # A longer list is of each row's label.
 _MOST_COUNTED = 1 << 16  # Whole numbers in a narrower range are counted, which is quicker than sorting them.
 
 
@@ -26,11 +27,13 @@ class Grouping:
     names : of the columns of labels; None where one has none
     labels : of the groups, in order; tuples if there are several names
     codes : each row's position in ``labels``, or -1 if its label is missing
+    omits_missing : whoever made the groups chose to leave those rows out
     """
 
     names: tuple[Hashable | None, ...]
     labels: list[Any]
     codes: np.ndarray
+    omits_missing: bool = False
 
     @classmethod
     def of(cls, keys: list[RawColumn]) -> Grouping:
@@ -55,9 +58,21 @@ class Grouping:
 
 
 def is_group_by(data: Any) -> bool:
+    if is_a(data, "polars.lazyframe.group_by", "LazyGroupBy"):
+        raise ValueError("a lazy group-by does not show its rows; give the lazy frame itself, with by=")
     return is_a(data, "pandas.api.typing", "DataFrameGroupBy", "SeriesGroupBy") or is_a(
         data, "polars.dataframe.group_by", "GroupBy"
     )
+
+
+def tables_of(grouped: Any) -> dict[Any, Any]:
+    """The rows of each group of a group-by, without their labels."""
+    data, grouping = read_grouping(grouped, None)
+    return {
+        label: {name: values[rows] for name, values in data.items()} if isinstance(data, dict) else data.iloc[rows]
+        for label, rows in zip(grouping.labels, grouping.members(), strict=True)
+        if len(rows)
+    }
 
 
 def read_grouping(data: Any, by: Any) -> tuple[Any, Grouping]:
@@ -74,7 +89,14 @@ def read_grouping(data: Any, by: Any) -> tuple[Any, Grouping]:
     table = named_columns(data)
     indexed = next((values for values in (table or {}).values() if is_a(values, "pandas", "Series")), data)
     keys = []
-    for key in _keys(by, table or {}):
+    if any(is_a(key, "polars", "Expr") for key in (by if isinstance(by, list | tuple) else [by])[:_MOST_KEYS]):
+        raise ValueError("by takes no expression; give the data as frame.group_by(expression)")
+    levels = [name for name in indexed.index.names if name is not None] if is_a(indexed, "pandas", "Series") else []
+    named_index = {name: indexed.index.get_level_values(name) for name in levels if name not in (table or {})}
+    for key in _keys(by, named_index | (table or {})):
+        if _is_name(key) and key in named_index:
+            keys.append(read_labels(named_index[key].to_series(), key))
+            continue
         if _is_name(key):
             if table is None or key not in table:
                 known = "the data have no names" if table is None else f"those left are {list(table)[:20]}"
@@ -125,6 +147,8 @@ def _from_pandas(grouped: Any) -> tuple[Any, Grouping]:
     keys = given if isinstance(given, list) and len(given) < len(grouped.obj) else [given]
     keys = [getattr(key, "key", key) if is_a(key, "pandas", "Grouper") else key for key in keys]
     names = tuple(key if _is_name(key) else getattr(key, "name", None) for key in keys)
+    if grouped.keys is None:  # Levels of the index, which may go by number.
+        names = tuple(grouped.obj.index.get_level_values(level).name for level in keys)
     numbers = grouped.ngroup().to_numpy()
     members = {_unwrapped(label): rows for label, rows in grouped.indices.items() if len(rows)}
     labels = sorted(
@@ -138,7 +162,7 @@ def _from_pandas(grouped: Any) -> tuple[Any, Grouping]:
         own = [name for name, key in zip(names, keys, strict=True) if _is_name(key) or _is_same(data.get(name), key)]
         data = data[[name for name in grouped.head(0).columns if name not in own]]
     labels = [label.item() if isinstance(label, np.number | np.bool_) else label for label in labels]
-    return data, Grouping(names, labels, codes)
+    return data, Grouping(names, labels, codes, omits_missing=True)
 
 
 def _unwrapped(label: Any) -> Any:
@@ -201,7 +225,7 @@ def split(inputs: Inputs, grouping: Grouping, nan_policy: str) -> tuple[Inputs, 
     pooled: Inputs | None = inputs
     if codes.min() < 0:
         is_missing = codes < 0 if inputs.has_weight is None else (codes < 0) & inputs.has_weight
-        if nan_policy == "raise" and is_missing.any():
+        if nan_policy == "raise" and not grouping.omits_missing and is_missing.any():
             raise ValueError(
                 f"by: {np.count_nonzero(is_missing):,} of {rows:,} labels are missing, the first in row "
                 f"{is_missing.argmax()}; pass nan_policy='omit' to drop those rows"

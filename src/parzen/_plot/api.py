@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import html
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -15,7 +16,8 @@ import numpy as np
 from parzen._inputs.schema import as_pairs
 from parzen._inputs.table import is_a
 from parzen._plot.axis import Axis, smooth_part
-from parzen._plot.layouts import LAYOUTS, OF_ONE_COLUMN, OF_TWO_COLUMNS, arranged, by_median, ceiling, default_layout
+from parzen._plot.detail import ceiling
+from parzen._plot.layouts import LAYOUTS, OF_ONE_COLUMN, OF_TWO_COLUMNS, arranged, by_median, default_layout
 from parzen._plot.shapes import (
     CURVE_NODES,
     Chart,
@@ -23,19 +25,18 @@ from parzen._plot.shapes import (
     Extras,
     Label,
     Picture,
-    coloured_rows,
     curve,
-    heat_map,
-    surface,
 )
+from parzen._plot.surfaces import coloured_rows, heat_map, surface
 from parzen._text import label_text, numbers
 
 MAX_ESTIMATES = 100
 MAX_CORNER_COLUMNS = 10
 _ZOOM = 1.25  # A figure's layout widens its axes by about this much.
 _PIXELS = (100, 1400)  # The fewest and the most that a curve is drawn for.
-_CHARACTER_PIXELS = 8
+_CHARACTER_POINTS = 5.0  # Of small text.
 _SIZE_CHARACTERS = 9  # Of a text such as "n = 1,000".
+_BARE = re.compile(r"[-+.,\d\s()\[\]]+|.|true|false|yes|no", re.IGNORECASE)  # Labels that need their column's name.
 _MOST_COLUMNS_SHOWN = 4  # In a notebook, unasked.
 
 
@@ -73,7 +74,7 @@ def plot(
         "overlay" shares the axes, and "panels" stand side by side on one scale. For one column there are also
         "ridges", "violins", "stacked", and "filled" for each group's share at each value. For two there are "heatmap",
         and "scatter" for the rows coloured by their density. By default estimates are overlaid, but over five groups
-        of ``by`` are ridges or panels.
+        of ``by`` are ridges or panels; over ten, if they are cumulative.
     height : {"density", "count"}
         "count" makes each area the group's number of rows.
     cumulative : bool
@@ -81,7 +82,7 @@ def plot(
     orientation : {"horizontal", "vertical"}, optional
         Which way the axis of one column runs. By default it is horizontal, but for violins whose names fit under them.
     order : "median" or list of labels, optional
-        Sort the groups by their median, or draw these alone and in this order.
+        Sort the groups by their median, or draw these alone and in this order. Of several labels, the first will do.
     split : bool
         Give each violin two groups, one a side: the two values of the last label.
     band : bool or float
@@ -117,18 +118,16 @@ def plot(
         if any((band, histogram, normal, style, layout, height != "density", cumulative, orientation, order, split)):
             raise ValueError("a map takes only the options masses, rug and limits")
         return estimates.plot(ax, masses=masses, rug=rug, limits=limits)
-    from parzen._plot.figures import show
+    from parzen._plot.figures import show, width_of
 
     labelled = _labelled(estimates)
     if order is not None and not isinstance(order, str):
-        if unknown := [label for label in order if as_label(label) not in labelled]:
-            raise ValueError(f"order has {unknown[0]!r}, which is not among the labels {list(labelled)[:20]}")
-        labelled = {as_label(label): labelled[as_label(label)] for label in order}
+        labelled = _in_order(labelled, order)
     is_grouped = hasattr(estimates, "by") and (ax is None or estimates.dimension == 1)
-    usual = default_layout(len(labelled), estimates.dimension) if is_grouped else "overlay"
+    usual = default_layout(len(labelled), estimates.dimension, cumulative) if is_grouped else "overlay"
     pixels = CURVE_NODES if ax is None else round(_ZOOM * np.ravel(ax)[0].bbox.width)
     extras = Extras(band, rug, histogram, normal, fill, masses, height, bool(cumulative), orientation)
-    extras = replace(extras, split=bool(split), pixels=int(np.clip(pixels, *_PIXELS)))
+    extras = replace(extras, split=bool(split), pixels=int(np.clip(pixels, *_PIXELS)), points=width_of(ax))
     extras = replace(extras, order=order) if isinstance(order, str) else extras
     return show(
         picture(labelled, layout or ("violins" if split else usual), extras, limits, _label_names(estimates)), ax, style
@@ -154,6 +153,18 @@ def _labelled(estimates: Any) -> dict[Label, Any]:
     if len(set(map(label_text, labels))) < len(labels):
         labels = [f"{i}: {label_text(label)}".rstrip(": ") for i, label in enumerate(labels, 1)]
     return dict(zip(labels, fits, strict=True))
+
+
+def _in_order(labelled: dict[Label, Any], order: Sequence[Any]) -> dict[Label, Any]:
+    """The estimates with these labels, or with labels that start with them."""
+    chosen: dict[Label, Any] = {}
+    for key in order:
+        wanted = as_label(key)
+        found = {label: f for label, f in labelled.items() if wanted in (label, isinstance(label, tuple) and label[0])}
+        if not found:
+            raise ValueError(f"order has {key!r}, which is not among the labels {list(labelled)[:20]}")
+        chosen |= found
+    return chosen
 
 
 def as_label(key: Any) -> Label:
@@ -246,15 +257,27 @@ def picture(
     if layout not in ("panels", *OF_TWO_COLUMNS):
         return Picture([whole])
     if dimension == 1:
-        whole = replace(whole, peak=max(shape.y.max() for shape in whole.shapes.values() if isinstance(shape, Curve)))
-    panels = [replace(whole, shapes={"": shape}, title=label_text(name)) for name, shape in whole.shapes.items()]
+        curves = [shape for shape in whole.shapes.values() if isinstance(shape, Curve)]
+        heights = [shape.height(whole.is_cumulative) for shape in curves]
+        whole = replace(whole, peak=max(heights) if whole.is_counts else ceiling(heights))
+    panels = [replace(whole, shapes={"": shape}, title=_title(label, by)) for label, shape in whole.shapes.items()]
     return Picture.tiled(panels, is_shared=True)
+
+
+def _title(label: Label, by: Sequence[str]) -> str:
+    """A panel's label, with the name of each part that means nothing alone, as in "Adelie, year = 2008"."""
+    parts = label if isinstance(label, tuple) else (label,)
+    if len(parts) != len(by):
+        return label_text(label)
+    return ", ".join(
+        f"{name} = {part}" if _BARE.fullmatch(part) else part for name, part in zip(by, parts, strict=True)
+    )
 
 
 def _curves(estimates: Mapping[Label, Any], axis: Axis, layout: str, extras: Extras, by: Sequence[str]) -> Chart:
     if axis.is_discrete and layout in ("violins", "stacked", "filled"):
         raise ValueError(f"layout={layout!r} needs a continuous column; categories are drawn as bars, by 'overlay'")
-    curves = {label: curve(f, axis, extras) for label, f in estimates.items()}
+    curves = {label: curve(f, axis, extras, layout in ("violins", "filled")) for label, f in estimates.items()}
     is_density = hasattr(next(iter(estimates.values())), "pdf") and not extras.cumulative
     is_counts = extras.height == "count"
     if layout == "filled":
@@ -271,7 +294,7 @@ def _curves(estimates: Mapping[Label, Any], axis: Axis, layout: str, extras: Ext
     if layout == "violins" and extras.orientation is None:
         names = {label_text(label[0] if isinstance(label, tuple) else label) for label in estimates}
         longest = max(_SIZE_CHARACTERS, *map(len, names))
-        is_vertical = len(names) * longest * _CHARACTER_PIXELS < extras.pixels
+        is_vertical = len(names) * longest * _CHARACTER_POINTS < extras.points
     return Chart(
         axis,
         heights,
@@ -293,9 +316,9 @@ def _colours(estimates: Mapping[Label, Any], axes: list[Axis], layout: str, extr
         shape = heat_map(f, axes, extras) if layout == "heatmap" else coloured_rows(f, axes)
         if extras.height == "count":
             points = None if shape.point_densities is None else f.n * shape.point_densities
-            shape = replace(shape, density=f.n * shape.density, point_densities=points)
+            shape = replace(shape, density=f.n * shape.density, point_densities=points, brightest=f.n * shape.brightest)
         shapes[label] = shape
-    peak = ceiling([shape.density.max(initial=0) for shape in shapes.values()])
+    peak = ceiling([shape.brightest for shape in shapes.values()])
     return Chart(axes[0], axes[1], shapes, layout=layout, is_counts=extras.height == "count", peak=peak)
 
 

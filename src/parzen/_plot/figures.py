@@ -22,14 +22,15 @@ from parzen._plot.fans import Fan
 from parzen._plot.layouts import OF_TWO_COLUMNS
 from parzen._plot.marks import colour_scale, draw_chart, note_outside
 from parzen._plot.pen import Key
-from parzen._plot.shapes import Chart, Picture
-from parzen._plot.ticks import coordinates, fitted, label_side, plain, set_up
+from parzen._plot.shapes import Chart, Picture, Surface
+from parzen._plot.ticks import coordinates, fitted, label_side, plain, points, set_up
 from parzen._sample import Floats
 
 _TICKS = 8  # On a side of a lone chart.
 _SMALL_INCHES = 3.4  # Narrower axes get a compact legend.
 _MOST_IN_ROW = 4  # Entries of a legend above the axes.
 _TINY_INCHES = 2.4  # And these a smaller one still.
+_AXES_SHARE = 0.87  # Of a new figure's width.
 _SHRINKING = 1.12  # Of the axes, as the figure's layout makes room for their labels.
 _MOST_STRETCH = 1.5  # Of the view's height, to make room for a legend.
 _OBJECTIVES = {
@@ -54,6 +55,11 @@ def show(picture: Picture, ax: Any, style: Mapping[str, Any]) -> Any:
     return places[0] if len(picture.charts) == 1 else ax
 
 
+def width_of(ax: Any) -> float:
+    """That of the first of the axes, or of those of a new figure, in points."""
+    return _AXES_SHARE * 72 * mpl.rcParams["figure.figsize"][0] if ax is None else points(np.ravel(ax)[0])[0]
+
+
 def _new_axes() -> Any:
     """The axes of a new pyplot figure."""
     from matplotlib import pyplot
@@ -72,7 +78,9 @@ def encode(picture: Picture, form: str, dpi: float = 150, size: tuple[float, flo
 def _size(picture: Picture, single: tuple[float, float] | None = None) -> tuple[float, float]:
     width, height = single or mpl.rcParams["figure.figsize"]
     rows = [chart for chart in picture.charts if chart and chart.layout in ("ridges", "violins")]
-    ridges = max((len(chart.shapes) for chart in rows if not chart.is_vertical), default=0)
+    ridges = max(
+        (len(chart.shapes) * (0.7 if chart.is_split else 1) for chart in rows if not chart.is_vertical), default=0
+    )
     width = max([width, *(1 + 0.22 * len(chart.shapes) for chart in rows if chart.is_vertical)])
     if picture.is_corner:
         side = max(width, 1.8 * picture.columns)
@@ -102,12 +110,15 @@ def _draw(picture: Picture, places: np.ndarray, style: Mapping[str, Any]) -> Non
         elif picture.is_shared:
             _trim_shared(ax, i, picture)
         if not picture.is_corner or i % (picture.columns + 1) == 0:
-            note_outside(ax, chart)
+            note_outside(ax, chart, picture.is_shared)
         if not picture.is_corner and (len(keys) == 1 or list(key) != list(keys[-2])):
             _legend(ax, key, chart)
     if (first := picture.charts[0]) and first.layout in OF_TWO_COLUMNS:
         title = "count" if first.is_counts else "density"
-        places[0].figure.colorbar(colour_scale(first, style), ax=list(places), label=title, ticks=ticker.MaxNLocator(4))
+        shapes = [shape for chart in picture.charts if chart for shape in chart.shapes.values()]
+        is_passed = any(shape.density.max(initial=0) > first.peak for shape in shapes if isinstance(shape, Surface))
+        look = {"label": title, "ticks": ticker.MaxNLocator(4), "extend": "max" if is_passed else "neither"}
+        places[0].figure.colorbar(colour_scale(first, style), ax=list(places), **look)
     if picture.is_corner and (first := picture.charts[0]):
         _legend(places[picture.columns - 1], keys[0] | keys[1], first, loc="upper right")
         for i, ax in enumerate(places):  # Each column of charts takes the range of its lowest.
@@ -164,7 +175,8 @@ def _legend_above(ax: Any, key: Key, title: str | None) -> None:
 
 def _keep_names_in_view(ax: Any) -> None:
     """Move the axes' left side in, if no layout will and the groups' names would be cut off."""
-    if ax.figure.get_layout_engine() is None and (beyond := ax.figure.bbox.x0 - ax.yaxis.get_tightbbox().x0) > 0:
+    names = None if ax.figure.get_layout_engine() else ax.yaxis.get_tightbbox()
+    if names is not None and (beyond := ax.figure.bbox.x0 - names.x0) > 0:
         box = ax.get_position()
         shift = min(beyond / ax.figure.bbox.width + 0.01, box.width / 2)
         ax.set_position([box.x0 + shift, box.y0, box.width - shift, box.height])
@@ -180,9 +192,9 @@ def _find_room(ax: Any, legend: Any, chart: Chart) -> bool:
     legend.set_loc("upper right")
     size = legend.get_window_extent().size / ax.bbox.size * _SHRINKING + 0.03
     ax.get_xlim(), ax.get_ylim()  # These settle the view.
-    points = np.concatenate([line.get_xydata() for line in ax.lines])
-    points = (ax.transData - ax.transAxes).transform(points[np.isfinite(points).all(axis=1)])
-    (length, height), (along, across) = (size[::-1], points.T[::-1]) if chart.is_vertical else (size, points.T)
+    drawn = np.concatenate([line.get_xydata() for line in ax.lines])
+    drawn = (ax.transData - ax.transAxes).transform(drawn[np.isfinite(drawn).all(axis=1)])
+    (length, height), (along, across) = (size[::-1], drawn.T[::-1]) if chart.is_vertical else (size, drawn.T)
     labels = [
         (ax.transData - ax.transAxes).transform(text.xy) for text in ax.texts if getattr(text, "xycoords", "") == "data"
     ]

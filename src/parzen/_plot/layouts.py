@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from parzen._plot.axis import Axis, column_of
+from parzen._plot.detail import shown_height
 from parzen._plot.shapes import Curve, Extras, Label
 from parzen._sample import Floats
 
@@ -17,13 +19,14 @@ OF_ONE_COLUMN = ("ridges", "violins", "stacked", "filled")
 OF_TWO_COLUMNS = ("heatmap", "scatter")
 
 _MOST_OVERLAID = 5
-_TOWERING = 5.0  # A peak so many times the typical one is cut off, for it would flatten the others.
-_HEADROOM = 1.4  # Over the others' peaks, for a curve that is cut off.
+_MOST_OVERLAID_CUMULATIVE = 10
 _EMPTY = 1e-3  # Of the peak of the total. Under it, the groups' shares are those of their kernels' tails.
 
 
-def default_layout(groups: int, dimension: int) -> str:
-    return {1: "ridges", 2: "panels"}.get(dimension, "overlay") if groups > _MOST_OVERLAID else "overlay"
+def default_layout(groups: int, dimension: int, is_cumulative: bool = False) -> str:
+    """Distribution functions seldom cross, so many can be overlaid."""
+    most = _MOST_OVERLAID_CUMULATIVE if is_cumulative else _MOST_OVERLAID
+    return {1: "ridges", 2: "panels"}.get(dimension, "overlay") if groups > most else "overlay"
 
 
 def quartiles(f: Any, axis: Axis) -> Floats:
@@ -54,6 +57,8 @@ def arranged(
     elif layout in ("stacked", "filled"):
         factors = totals / totals.sum()
     scaled = [curve.times(factor) for curve, factor in zip(curves.values(), factors.tolist(), strict=True)]
+    if layout in ("ridges", "violins") and not extras.cumulative:  # They have no axis to cut a peak off.
+        scaled = list(map(_without_needle, scaled))
     if layout == "violins":
         parts = zip(scaled, estimates.values(), strict=True)
         scaled = [replace(curve, quartiles=quartiles(f, axis), size=f.n) for curve, f in parts]
@@ -82,7 +87,7 @@ def _stacked(curves: Sequence[Curve], axis: Axis, extras: Extras, covered: Float
         bases.append([totals.get(stem.x, 0.0) for stem in curve.stems])
         totals |= {stem.x: totals.get(stem.x, 0.0) + stem.probability for stem in curve.stems}
     if covered is not None:
-        is_known = (tops[-1] > _EMPTY * tops[-1].max()) & (x >= covered[0]) & (x <= covered[1])
+        is_known = (tops[-1] > _EMPTY * shown_height(x, tops[-1])) & (x >= covered[0]) & (x <= covered[1])
         tops /= np.where(is_known, tops[-1], np.nan)
         if len(known := np.flatnonzero(np.isfinite(tops[-1]))) > 1:
             x, tops = x[known[0] : known[-1] + 1], tops[:, known[0] : known[-1] + 1]
@@ -100,10 +105,6 @@ def _stacked(curves: Sequence[Curve], axis: Axis, extras: Extras, covered: Float
     return stacked
 
 
-def ceiling(peaks: Sequence[float]) -> float:
-    """The height to show: that of the highest peak, unless a few tower over the rest."""
-    ordered = sorted(peak for peak in peaks if peak > 0)
-    if len(ordered) < 3:
-        return max(ordered, default=0.0)
-    usual = [peak for peak in ordered if peak <= _TOWERING * ordered[len(ordered) // 2]]
-    return min(ordered[-1], _HEADROOM * usual[-1]) if len(usual) < len(ordered) else ordered[-1]
+def _without_needle(curve: Curve) -> Curve:
+    top = shown_height(curve.x, curve.y) if curve.form == "line" else math.inf
+    return replace(curve, y=np.minimum(curve.y, top), is_cut=True) if top < curve.y.max() else curve

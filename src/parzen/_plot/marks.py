@@ -9,28 +9,35 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import PowerNorm, to_rgba
+from matplotlib.collections import PathCollection, QuadMesh
+from matplotlib.colors import Normalize, PowerNorm, to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from parzen._plot.axis import WORTH_A_NOTE, Axis
-from parzen._plot.layouts import OF_TWO_COLUMNS, ceiling
-from parzen._plot.pen import STEM_MARGIN, Key, Pen, colours, stem_position
+from parzen._plot.detail import ceiling
+from parzen._plot.layouts import OF_TWO_COLUMNS
+from parzen._plot.pen import LEAST_LABELLED, STEM_MARGIN, Key, Pen, colours, stem_position
 from parzen._plot.shapes import Chart, Curve, Stem, Surface, stem_scale
-from parzen._plot.ticks import coordinates, fitted, label_side, plain, points, set_up
+from parzen._plot.ticks import coordinates, fitted, label_side, plain, points, set_up, space_ticks
 from parzen._plot.violins import draw_violins
 from parzen._sample import Floats
+from parzen._text import plain_number
 
 _RIDGE_HEIGHT = 1.7  # Of the tallest, in the distance between two.
 _TYPICAL_RIDGE = 0.9
+_STEP = 0.85  # The height of a cumulative ridge, which would hide all that is behind it.
+_LOWEST_RIDGE = 0.45
 _TALLEST_RIDGE = 3.0
-_RIDGE_STEM = 0.8  # The height of the heaviest stem.
+_RIDGE_STEM = 0.8  # The most height of the heaviest stem.
 _DARKEST = 0.8  # The opacity of a lone surface's innermost region.
 _LOWEST_STEM = 0.05  # Of the peak.
 _MOST_LABELS = 4  # For the stems of one curve.
-_LEAST_LABELLED = 0.02  # The probability of a stem with a label, among several curves.
 _MOST_FILLED = 3  # Overlaid curves. More would turn each other's colours to mud.
 _LABEL_SIZE = (62, 11)  # In points, roughly.
+_NOTE_SIZE = (4, 9)  # That of a note's character.
+_COLOUR_OPTIONS = ("vmin", "vmax", "s", "marker", "shading")  # That are no property of an artist.
+_FAINTEST = 1e-3  # Of the brightest density: where a logarithmic scale of colours starts.
 _MOST_VECTOR_DOTS = 5000  # More are drawn as pixels, even in an SVG or PDF file.
 
 
@@ -57,11 +64,11 @@ def _shapes(ax: Any, chart: Chart, style: dict[str, Any]) -> Key:
     takes_cycle = "cmap" not in style and count <= (1 if is_ridges else len(mpl.rcParams["axes.prop_cycle"]))
     palette = [{}] * count if takes_cycle else [{"color": color} for color in colours(style, count, is_ridges)]
     peaks = list(map(_peak, chart.shapes.values()))
-    can_cut = chart.layout in ("overlay", "ridges") and not (chart.is_counts or isinstance(chart.y, Axis))
-    highest = chart.peak or (ceiling(peaks) if can_cut else max(peaks))
+    highest = chart.peak or _highest(chart, peaks)
     stems = [stem for shape in chart.shapes.values() if isinstance(shape, Curve) for stem in shape.stems]
     scale, peak = (1.0, 1.0) if chart.layout == "filled" else stem_scale(stems, chart.x, highest)
-    stem_height = _RIDGE_STEM / max((stem.probability for stem in stems), default=1.0)
+    heaviest = max((stem.probability for stem in stems), default=1.0)
+    stem_height = min(_RIDGE_STEM / heaviest, _RIDGE_HEIGHT * scale / peak)
     labelled: list[tuple[float, float]] = []
     for index, (label, shape) in enumerate(chart.shapes.items()):
         named = {"label": plain(label)} if label and not is_ridges else {}
@@ -72,10 +79,10 @@ def _shapes(ax: Any, chart: Chart, style: dict[str, Any]) -> Key:
             parts |= _surface(ax, line, shape, (chart.x, chart.y), index, count, peak, cmap)
         elif is_ridges:
             base = index if chart.is_vertical else count - 1 - index
-            pen = Pen(ax, chart.x, chart.is_vertical, base, _ridge_scale(peaks, index, peak))
+            pen = Pen(ax, chart.x, chart.is_vertical, base, _ridge_scale(chart, shape, peaks, peak))
             line.set_zorder(2 + (count - 1 - base) / count)
             parts |= _curve(line, shape, chart, pen, 0, 1)
-            _ridge_stems(pen, shape.stems, stem_height / pen.scale, line.get_color(), peak, count)
+            _ridge_stems(pen, shape, stem_height / pen.scale, line.get_color(), peak, count)
         else:
             pen = Pen(ax, chart.x, chart.is_vertical)
             if shape.base is None:
@@ -91,34 +98,69 @@ def _shapes(ax: Any, chart: Chart, style: dict[str, Any]) -> Key:
                 peak,
                 is_bar=shape.base is not None,
             )
-            if peaks[index] > peak:
-                _note_peak(pen, shape, peak, line.get_color())
+            pen.reach(shape.x[:1], np.array([chart.peak]))  # Panels have one scale, on any axes.
+            if peaks[index] > peak and (shape.base is None or index == 0) and chart.layout != "filled":
+                _note_peak(pen, shape, peak, line.get_color() if shape.base is None else None, labelled)
         if not line.get_label().startswith("_"):
             key[line.get_label()] = handle
-    if stems and chart.x.column.is_log:  # Matplotlib would take a stem in the margin for one on the curves' edge.
+    is_cut = max(peaks) > peak and not (is_ridges or chart.layout == "filled")
+    # Matplotlib would take a stem in the margin for one on the curves' edge, and its frame would hide a needle there.
+    if is_cut or (stems and chart.x.column.is_log):
         for line in ax.lines:
             (line.sticky_edges.y if chart.is_vertical else line.sticky_edges.x).clear()
-    if chart.layout == "filled" or (max(peaks) > peak and not is_ridges):
+    if chart.layout == "filled" or is_cut:
         (ax.set_xlim if chart.is_vertical else ax.set_ylim)(0, peak)
     return key | parts
 
 
-def _ridge_scale(peaks: Sequence[float], index: int, peak: float) -> float:
-    """One scale, at which the typical ridge is not flat; but less for a ridge that would then hide too many."""
-    scale = max(_RIDGE_HEIGHT / peak, _TYPICAL_RIDGE / (float(np.median(peaks)) or peak))
-    return min(scale, _TALLEST_RIDGE / max(peak, peaks[index]))
+def _highest(chart: Chart, peaks: Sequence[float]) -> float:
+    """The height to keep in view. Counts and stacks differ by their sizes, so none of those towers by accident."""
+    curves = [shape for shape in chart.shapes.values() if isinstance(shape, Curve)]
+    if not curves or chart.layout == "filled":
+        return max(peaks)
+    heights = [curve.height(chart.is_cumulative) for curve in curves]
+    if chart.layout == "stacked":
+        return heights[0]
+    return max(heights) if chart.is_counts else ceiling(heights)
+
+
+def _ridge_scale(chart: Chart, curve: Curve, peaks: Sequence[float], peak: float) -> float:
+    """One scale, at which the typical ridge is not flat. A density that would be flat or hide many has its own."""
+    if chart.is_cumulative:
+        return _STEP / peak
+    scale = min(max(_RIDGE_HEIGHT / peak, _TYPICAL_RIDGE / (float(np.median(peaks)) or peak)), _TALLEST_RIDGE / peak)
+    if chart.is_counts or not (own := _peak(curve)):
+        return scale
+    smooth_share = 1 - sum(stem.probability for stem in curve.stems)
+    return float(np.clip(scale, _LOWEST_RIDGE * smooth_share / own, _TALLEST_RIDGE / own))
 
 
 def _peak(shape: Curve | Surface) -> float:
     return float(np.fmax.reduce(shape.density if isinstance(shape, Surface) else shape.y, axis=None, initial=0))
 
 
-def _note_peak(pen: Pen, curve: Curve, top: float, color: Any) -> None:
-    """Say how high a curve goes that the view cuts off."""
-    where = np.ravel(pen.place(curve.x[[curve.y.argmax()]], np.array([top])))
-    placing = {"xytext": (-5, 5), "ha": "right"} if pen.is_vertical else {"xytext": (5, -5), "va": "top"}
-    text = f"peak {curve.y.max():.3g}"
-    pen.ax.annotate(text, where, textcoords="offset points", color=color, fontsize="small", **placing)
+def _note_peak(pen: Pen, curve: Curve, top: float, color: Any, labelled: list[tuple[float, float]]) -> None:
+    """Say how high a curve goes that the view cuts off, under any labels that are there already."""
+    position = curve.x[curve.y.argmax()]
+    along = (position - pen.axis.low) / (pen.axis.high - pen.axis.low)
+    length, height = _label_extent(pen)
+    level = 1 - height
+    while _is_taken(labelled, along, level, length, height):
+        level -= height / 4
+    if level > 0.5:
+        labelled.append((along, level))
+        text = f"peak {plain_number(curve.y.max(), curve.y.max(), 2)}"
+        _label_stem(pen, text, position, level * top, color or mpl.rcParams["text.color"], is_after=along < 1 - length)
+
+
+def _label_extent(pen: Pen) -> Floats:
+    """The shares of the chart that a label takes, along the axis and across it."""
+    extent = np.divide(_LABEL_SIZE, points(pen.ax))
+    return extent[::-1] if pen.is_vertical else extent * [1, 1.4]
+
+
+def _is_taken(labelled: list[tuple[float, float]], along: float, level: float, length: float, height: float) -> bool:
+    return any(abs(along - other) < length and abs(level - taken) < height for other, taken in labelled)
 
 
 def _decorate(ax: Any, chart: Chart, room: int) -> None:
@@ -136,28 +178,35 @@ def _decorate(ax: Any, chart: Chart, room: int) -> None:
         label_side(across, chart.place_title)
     elif chart.layout != "violins":
         label_side(across, chart.y)
+        space_ticks(across)
     if chart.title:
         ax.set_title(plain(chart.title), fontsize="medium")
     ax.autoscale_view()
 
 
-def note_outside(ax: Any, chart: Chart) -> None:
-    """Say in a corner how much of the density the view leaves out, and whether it is averaged."""
+def note_outside(ax: Any, chart: Chart, is_panel: bool) -> None:
+    """Say in a corner how much of the density the view leaves out, and whether it is averaged or cut."""
     notes = []
-    if any(isinstance(shape, Curve) and shape.is_averaged for shape in chart.shapes.values()):
+    if any(shape.is_averaged for shape in chart.shapes.values()):
         notes.append("finer detail averaged" + "; a period may show it" * (chart.x.kind == "date"))
+    if any(isinstance(shape, Curve) and shape.is_cut for shape in chart.shapes.values()):
+        notes.append("narrow peaks cut")
     outside = max(shape.outside for shape in chart.shapes.values())
     if outside > (2 * WORTH_A_NOTE if isinstance(chart.y, Axis) else WORTH_A_NOTE):
         notes.append(f"up to {outside:.1%} out of view" if len(chart.shapes) > 1 else f"{outside:.1%} out of view")
-    if notes:
-        for old in [old for old in ax.texts if old.get_gid() == "parzen-outside"]:
-            old.remove()
-        place = {"xycoords": "axes fraction", "xytext": (-3, 3), "textcoords": "offset points", "va": "bottom"}
-        if chart.title or (chart.layout == "violins" and chart.legend_title):  # That has the room above the axes.
-            place |= {"xytext": (-3, -3), "va": "top"}
-        ax.annotate(
-            plain("; ".join(notes)), (1, 1), ha="right", fontsize="x-small", alpha=0.7, gid="parzen-outside", **place
-        )
+    if not notes:
+        return
+    for old in [old for old in ax.texts if old.get_gid() == "parzen-outside"]:
+        old.remove()
+    is_short = len("; ".join(notes)) * _NOTE_SIZE[0] < points(ax)[0]
+    text = ("; " if is_short else "\n").join(map(plain, notes))
+    is_under_legend = chart.layout == "violins" and chart.legend_title and not chart.title
+    lift = 3 + (_LABEL_SIZE[1] if is_under_legend else 0)
+    place = {"xytext": (-3, -3), "va": "top"} if is_panel else {"xytext": (-3, lift), "va": "bottom"}
+    look = {"ha": "right", "fontsize": "x-small", "alpha": 0.7, "gid": "parzen-outside"}
+    ax.annotate(text, (1, 1), xycoords="axes fraction", textcoords="offset points", **place, **look)
+    if chart.title and not is_panel:
+        ax.set_title(ax.get_title(), fontsize="medium", pad=6 + _NOTE_SIZE[1] * (1 + text.count("\n")))
 
 
 def _curve(line: Any, curve: Curve, chart: Chart, pen: Pen, index: int, count: int) -> Key:
@@ -176,7 +225,7 @@ def _curve(line: Any, curve: Curve, chart: Chart, pen: Pen, index: int, count: i
         bins = curve.histogram
         pen.shade(bins.x, 0, bins.y, neutral, 0.13, step="post", **depth)
         key["histogram"] = _grey(0.13)
-    elif not curve.band and chart.is_filled and count <= _MOST_FILLED:
+    elif not curve.band and (chart.is_filled or (is_ridge and chart.is_cumulative)) and count <= _MOST_FILLED:
         step = "post" if curve.form == "steps" else None
         pen.shade(curve.x, 0, curve.y, color, 0.3 if is_ridge else 0.15, step=step, **depth)
     if curve.band:
@@ -221,7 +270,7 @@ def _labelled(curve: Curve, is_one_of_many: bool) -> list[Stem]:
     """The curve's stems, with labels on the heaviest few; on just one, if other curves need room too."""
     heaviest = sorted(curve.stems, key=lambda stem: -stem.probability)[:_MOST_LABELS]
     if is_one_of_many and curve.base is None:
-        heaviest = [stem for stem in heaviest[:1] if stem.probability >= _LEAST_LABELLED * curve.weight]
+        heaviest = [stem for stem in heaviest[:1] if stem.probability >= LEAST_LABELLED * curve.weight]
     return [stem if stem in heaviest else replace(stem, label="") for stem in curve.stems]
 
 
@@ -239,15 +288,14 @@ def _stems(
     ``labelled`` has the places of the chart's labels so far, as shares of its length and its peak, to keep clear of.
     """
     axis = pen.axis
-    extent = np.divide(_LABEL_SIZE, points(pen.ax))
-    length, height = extent[::-1] if pen.is_vertical else extent * [1, 1.4]
+    length, height = _label_extent(pen)
     for stem in stems:
         position, top = _stem(pen, stem, scale, color, peak, is_bar)
         if not stem.label:
             continue
         along = (position - axis.low) / (axis.high - axis.low)
         level = min(top / peak, 1 - 1.5 * height) if is_bar else top / peak
-        while any(abs(along - other) < length and abs(level - taken) < height for other, taken in labelled):
+        while _is_taken(labelled, along, level, length, height):
             level += height / 4
         if level > (1 - height if is_bar else 1.3):  # The chart has no room for more.
             continue
@@ -257,13 +305,14 @@ def _stems(
         _label_stem(pen, stem.label, position, level * peak, ink, is_after=along < 1 - length)
 
 
-def _ridge_stems(pen: Pen, stems: Sequence[Stem], scale: float, color: Any, peak: float, count: int) -> None:
+def _ridge_stems(pen: Pen, curve: Curve, scale: float, color: Any, peak: float, count: int) -> None:
     """The same, with a label on the heaviest if the ridges are far enough apart."""
     spacing = points(pen.ax)[0 if pen.is_vertical else 1] / (count + 1)
-    heaviest = max(stems, key=lambda stem: stem.probability, default=None)
-    for stem in stems:
+    needed = _LABEL_SIZE[0 if pen.is_vertical else 1]
+    heaviest = max(curve.stems, key=lambda stem: stem.probability, default=None)
+    for stem in curve.stems:
         position, top = _stem(pen, stem, scale, color, peak)
-        if stem is heaviest and spacing > _LABEL_SIZE[1]:
+        if stem is heaviest and stem.probability >= LEAST_LABELLED * curve.weight and spacing > needed:
             is_after = position < 0.2 * pen.axis.low + 0.8 * pen.axis.high
             _label_stem(pen, stem.label, position, min(top, 0.3 / pen.scale), color, is_after)
 
@@ -351,7 +400,10 @@ def _coloured(ax: Any, chart: Chart, style: Mapping[str, Any]) -> Key:
     (shape,) = chart.shapes.values()
     assert isinstance(shape, Surface) and isinstance(chart.y, Axis)
     scale = colour_scale(chart, style)
-    style = {**style, "cmap": scale.cmap, "norm": scale.norm}
+    artist = QuadMesh if chart.layout == "heatmap" else PathCollection
+    if unknown := [name for name in style if name not in _COLOUR_OPTIONS and not hasattr(artist, f"set_{name}")]:
+        raise ValueError(f"{unknown[0]}= is neither an option of plot nor a property of Matplotlib's {artist.__name__}")
+    style = {**style, "cmap": scale.cmap, "norm": scale.norm, "vmin": None, "vmax": None}
     if chart.layout == "heatmap":
         x, y = coordinates(chart.x, shape.x), coordinates(chart.y, shape.y)
         ax.pcolormesh(x, y, shape.density.T, **{"rasterized": True, **style})
@@ -369,4 +421,8 @@ def _coloured(ax: Any, chart: Chart, style: Mapping[str, Any]) -> Key:
 
 def colour_scale(chart: Chart, style: Mapping[str, Any]) -> ScalarMappable:
     """Colours go by the square root of the density, which shows thin parts beside a peak."""
-    return ScalarMappable(style.get("norm") or PowerNorm(0.5, 0, chart.peak or 1.0), style.get("cmap"))
+    norm, top = style.get("norm"), style.get("vmax") or chart.peak or 1.0
+    scale = ScalarMappable(norm or PowerNorm(0.5), style.get("cmap"))
+    if not isinstance(norm, Normalize):
+        scale.set_clim(style.get("vmin") or (_FAINTEST * top if norm == "log" else 0.0), top)
+    return scale

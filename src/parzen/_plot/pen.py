@@ -19,6 +19,9 @@ Key = dict[str, Any]
 STEM_MARGIN = 0.03
 """Of the view's width."""
 
+LEAST_LABELLED = 0.02
+"""The probability of a point mass with a label, among several groups."""
+
 MOST_DISTINCT = 20  # Colours that can be told apart without an order.
 
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 import numbers
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from parzen._errors import ParzenWarning
 from parzen._plot.axis import MAX_BARS, Axis, column_of, smooth_part
+from parzen._plot.detail import shown_height
 from parzen._sample import Floats, Sample
 from parzen._sketch.condensed import is_grainy, require_rows
 
@@ -22,10 +21,10 @@ Label = str | tuple[str, ...]
 MAX_MARKS = 100_000  # Bins of a histogram, or pairs of categories.
 CURVE_NODES = 700
 _BAND_NODES = 200
-_MAP_NODES = 192
-_FINE_MAP_NODES = 320
 _PEAK_ROOM = 40  # In pixels. A curve with more full-height peaks than have this room may be too fine to draw.
 _BLUR = 1.5  # In pixels: the standard deviation of the average that then replaces it.
+_OUTLINE_BLUR = 0.007  # The same as a share of the view, where only a curve's outline matters.
+_RAGGED = 0.9  # Such a curve is averaged if that leaves it less than this share of its ups and downs.
 _AUTOMATIC_BINS = (8, 100)  # The fewest and the most in view.
 _BARS_IN_VIEW = 20  # Of the histogram whose bars the stems are as tall as.
 _TALLEST_STEM = 1.15  # Of the highest curve.
@@ -50,6 +49,8 @@ class Extras:
     split: bool = False
     pixels: int = CURVE_NODES
     """Roughly how many the picture has along an axis."""
+    points: float = 400.0
+    """Its width, in the unit of the size of text."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.band, bool) and not (isinstance(self.band, numbers.Real) and 0 < self.band < 1):
@@ -102,12 +103,20 @@ class Curve:
     stems: Sequence[Stem] = ()
     is_averaged: bool = False
     """It had detail too fine to draw."""
+    is_cut: bool = False
+    """A narrow peak was cut short."""
     weight: float = 1.0
     """What its heights have been multiplied by."""
     base: Floats | None = None
     """The heights that it is stacked on."""
     quartiles: Floats | None = None
     size: int = 0
+
+    def height(self, is_cumulative: bool) -> float:
+        """How much of it to keep in view."""
+        if is_cumulative or self.is_cut or self.form != "line":
+            return float(np.fmax.reduce(self.y, initial=0))
+        return shown_height(self.x, self.y)
 
     def times(self, factor: float) -> Curve:
         return replace(
@@ -133,6 +142,9 @@ class Surface:
     outside: float
     points: Floats | None
     point_densities: Floats | None = None
+    brightest: float = 0.0
+    """The density at the top of a scale of colours."""
+    is_averaged: bool = False
 
 
 @dataclass(frozen=True)
@@ -179,8 +191,11 @@ class Picture:
         return len(self.charts) // self.columns
 
 
-def curve(f: Any, axis: Axis, extras: Extras) -> Curve:
-    """An estimate of one column: its density, or its distribution function if it has none."""
+def curve(f: Any, axis: Axis, extras: Extras, is_outline: bool = False) -> Curve:
+    """An estimate of one column: its density, or its distribution function if it has none.
+
+    One that ``is_outline`` has no scale to read its heights from, as in a violin.
+    """
     if axis.is_discrete:
         bars = _probabilities(f, axis, extras)
         return replace(bars, y=bars.y.cumsum()) if extras.cumulative else bars
@@ -188,7 +203,8 @@ def curve(f: Any, axis: Axis, extras: Extras) -> Curve:
         return _cumulative(f, axis, extras)
     smooth, share = smooth_part(f)  # All that has a height is of the rows at no point mass.
     x, y, form = _outline(smooth, axis)
-    average = _averaged(smooth, axis, y, extras.pixels) if form == "line" else None
+    is_outline = is_outline and getattr(f, "adaptive", False)
+    average = averaged(smooth, axis, y, extras.pixels, is_outline) if form == "line" else None
     x, y = average or (x, y)
     inside = 1.0 if column_of(f).domain.periodic else float(np.diff(smooth.cdf(axis.values([axis.low, axis.high])))[0])
     return Curve(
@@ -199,7 +215,7 @@ def curve(f: Any, axis: Axis, extras: Extras) -> Curve:
         band=band(f, axis, axis.nodes(_BAND_NODES), extras.level) if extras.band else None,
         histogram=_histogram(smooth, axis, extras.histogram).times(share) if extras.histogram else None,
         normal=_normal(smooth, axis).times(share) if extras.normal else None,
-        rug=_observed(smooth, [axis])[0] if extras.rug else None,
+        rug=observed(smooth, [axis])[0] if extras.rug else None,
         stems=stems(f, axis),
         is_averaged=average is not None,
     )
@@ -215,7 +231,7 @@ def _cumulative(f: Any, axis: Axis, extras: Extras) -> Curve:
     y = start + np.append(0, cell_probabilities(f, axis, x).cumsum())
     for stem in masses:
         y[x.searchsorted(stem.x) + int(axis.low <= stem.x) :] += stem.probability
-    return Curve(x, y, rug=_observed(smooth, [axis])[0] if extras.rug else None)
+    return Curve(x, y, rug=observed(smooth, [axis])[0] if extras.rug else None)
 
 
 def cell_probabilities(f: Any, axis: Axis, edges: Floats) -> Floats:
@@ -229,20 +245,25 @@ def cell_probabilities(f: Any, axis: Axis, edges: Floats) -> Floats:
     return share * np.diff(turns + smooth.cdf(own.values(own.low + rest))).clip(0)
 
 
-def _averaged(f: Any, axis: Axis, heights: Floats, pixels: int) -> tuple[Floats, Floats] | None:
+def averaged(f: Any, axis: Axis, heights: Floats, pixels: int, is_outline: bool) -> tuple[Floats, Floats] | None:
     """The density averaged over a few pixels, if most of its ups and downs are finer; they would draw false bands."""
-    variation = np.abs(np.diff(heights)).sum()
-    if variation <= 2 * heights.max() * pixels / _PEAK_ROOM:
+    variation = _variation(heights)
+    if variation <= 2 * heights.max() * (1 / _RAGGED if is_outline else pixels / _PEAK_ROOM):
         return None
     edges = axis.nodes(2 * pixels + 1)
     means = cell_probabilities(f, axis, edges) / np.diff(edges) * axis.step
-    reach = round(8 * _BLUR)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (2 * _BLUR)) ** 2)
+    blur = max(_BLUR, is_outline * _OUTLINE_BLUR * pixels)
+    reach = round(8 * blur)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (2 * blur)) ** 2)
     padded = np.pad(means, reach, "wrap") if axis.column.domain.periodic else np.pad(means, reach, "symmetric")
     means = np.convolve(padded, taps / taps.sum(), "valid")
-    if np.abs(np.diff(means)).sum() > variation / 2:
+    if _variation(means) > variation * (_RAGGED if is_outline else 0.5):
         return None
     return edges, np.interp(edges, (edges[1:] + edges[:-1]) / 2, means)
+
+
+def _variation(heights: Floats) -> float:
+    return float(np.abs(np.diff(heights)).sum())
 
 
 def stems(f: Any, axis: Axis) -> list[Stem]:
@@ -250,11 +271,18 @@ def stems(f: Any, axis: Axis) -> list[Stem]:
     positions = axis.mass_positions(f)
     if not len(positions):
         return []
-    found = []
-    for x, value, share in zip(positions, f.point_masses.x, f.point_masses.probability, strict=True):
-        place = f"{value:,.10g}" if isinstance(value, float) else str(value)
-        found.append(Stem(x, share, f"{percent(share)} at {place}"))
-    return found
+    masses = f.point_masses
+    span = math.inf if axis.column.is_log else axis.high - axis.low
+    places = [place_text(value, span) if isinstance(value, float) else str(value) for value in masses.x]
+    parts = zip(positions, masses.probability, places, strict=True)
+    return [Stem(x, share, f"{percent(share)} at {place}") for x, share, place in parts]
+
+
+def place_text(value: float, span: float) -> str:
+    """A value to five digits, or to as many more as its whole part has or an axis of this span tells apart."""
+    unit = min(span / 1000, 1.0)
+    digits = math.floor(math.log10(abs(value) / unit)) + 1 if abs(value) > unit else 0
+    return f"{value:,.{min(max(digits, 5), 15)}g}"
 
 
 def percent(share: float) -> str:
@@ -298,13 +326,13 @@ def _probabilities(f: Any, axis: Axis, extras: Extras) -> Curve:
     if axis.kind == "category":
         x = np.sort(axis.positions(column_of(f), np.arange(len(Axis(column_of(f)).levels), dtype=np.float64)))
     y = f.pdf(axis.values(x))
-    observed = None
+    shares = None
     if extras.histogram:
         sample = f._sample
         edges = np.append(x - 0.5, x[-1] + 0.5)
         totals, _ = np.histogram(axis.positions(column_of(f), sample.columns[0]), edges, weights=sample.weights)
-        observed = Curve(x, totals / sample.total, "bars")
-    return Curve(x, y, "bars", 1 - y.sum(), band(f, axis, x, extras.level) if extras.band else None, observed)
+        shares = Curve(x, totals / sample.total, "bars")
+    return Curve(x, y, "bars", 1 - y.sum(), band(f, axis, x, extras.level) if extras.band else None, shares)
 
 
 def band(f: Any, axis: Axis, x: Floats, level: float) -> Band:
@@ -351,7 +379,7 @@ def _check_rows_were_saved(sample: Any, what: str) -> None:
         require_rows(sample, what)
 
 
-def _observed(f: Any, axes: Sequence[Axis]) -> Floats:
+def observed(f: Any, axes: Sequence[Axis]) -> Floats:
     """The positions of the observations in view, or of a seeded sample of many, drawn by weight."""
     sample = f._sample
     if is_grainy(sample):
@@ -368,66 +396,3 @@ def _observed(f: Any, axes: Sequence[Axis]) -> Floats:
     parts = zip(axes, f._schema.columns, sample.columns[:, rows], strict=True)
     points = np.array([axis.positions(column, values) for axis, column, values in parts])
     return points[:, np.all([axis.holds(values) for axis, values in zip(axes, points, strict=True)], axis=0)]
-
-
-def surface(f: Any, axes: Sequence[Axis], extras: Extras, size: tuple[int, int] = (_MAP_NODES, _MAP_NODES)) -> Surface:
-    """An estimate of two columns, with the smallest regions of the picture that hold each mass."""
-    f = getattr(f, "_pictured", f)
-    if not hasattr(f, "grid"):
-        raise ValueError(f"an {type(f).__name__} of several columns has no picture; plot f.marginal(column)")
-    if all(axis.is_discrete for axis in axes) and (count := math.prod(len(a.nodes(0)) for a in axes)) > MAX_MARKS:
-        raise ValueError(f"the plot would have {count:,} discs, and the limit is {MAX_MARKS:,}; pool the values")
-    limits = [None if axis.kind == "category" else tuple(axis.values([axis.low, axis.high])) for axis in axes]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ParzenWarning)  # A picture has no room for peaks between these nodes.
-        grid = f.grid(size=list(size), limits=limits)
-    x, y = (
-        axis.column.encode(nodes, "the data") if axis.kind == "category" else axis.nodes(len(nodes))
-        for axis, nodes in zip(axes, grid.axes, strict=True)
-    )
-    density = grid.density * np.outer(axes[0].stretch(x), axes[1].stretch(y))
-    cells = density * np.outer(_widths(axes[0], x), _widths(axes[1], y))
-    order = np.argsort(-density, axis=None)
-    held = np.cumsum(cells.ravel()[order])
-    masses = np.unique(extras.masses)[::-1]
-    masses = masses[masses < held[-1]]
-    levels = density.ravel()[order[held.searchsorted(masses)]]
-    return Surface(x, y, density, masses, levels, 1 - held[-1], _observed(f, axes) if extras.rug else None)
-
-
-def heat_map(f: Any, axes: Sequence[Axis], extras: Extras) -> Surface:
-    return surface(f, axes, extras, (_FINE_MAP_NODES, _FINE_MAP_NODES))
-
-
-def coloured_rows(f: Any, axes: Sequence[Axis]) -> Surface:
-    """Every row in view with its density, the densest last. Where a grid has fewer nodes, it gives the densities."""
-    sample = f._sample
-    if is_grainy(sample):
-        require_rows(sample, "layout='scatter'")
-    parts = zip(axes, f._schema.columns, sample.columns, strict=True)
-    x, y = (axis.positions(column, values) for axis, column, values in parts)
-    rows = np.flatnonzero(axes[0].holds(x) & axes[1].holds(y))
-    x, y = x[rows], y[rows]
-    if len(rows) <= _FINE_MAP_NODES**2 or any(axis.is_discrete for axis in axes):
-        densities = getattr(f, "_pictured", f)._pdf(sample.columns[:, rows]) * axes[0].stretch(x) * axes[1].stretch(y)
-    else:
-        from scipy.ndimage import map_coordinates
-
-        grid = heat_map(f, axes, Extras())
-        cells = [(at - nodes[0]) / (nodes[1] - nodes[0]) for at, nodes in ((x, grid.x), (y, grid.y))]
-        densities = map_coordinates(grid.density, cells, order=1, mode="nearest")
-    order = densities.argsort()
-    none = np.empty(0)
-    outside = 1 - len(rows) / sample.rows
-    return Surface(
-        none, none, densities[order[-1:]], none, none, outside, np.array([x[order], y[order]]), densities[order]
-    )
-
-
-def _widths(axis: Axis, nodes: Floats) -> Floats:
-    """The trapezoid rule's weights."""
-    widths = np.ones(len(nodes))
-    if not axis.is_discrete:
-        widths[[0, -1]] = 0.5
-        widths *= (nodes[1] - nodes[0]) / axis.step
-    return widths

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -25,7 +24,8 @@ _NAMES_SHARE = 0.42  # Of the axes' width: the most that groups' names take besi
 _SHORTEST_NAME = 12
 _LINE_POINTS = 12
 _STEPS = (1, 2, 2.5, 5, 10)
-_MOST_CHARACTERS = 6  # Of a tick's number. Longer ones share an exponent or an offset.
+_MOST_BINS = 9
+_DIGIT_WIDTH = 0.64  # Of the font's size.
 _MOST_CATEGORY_TICKS = 40
 _TEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 
@@ -51,12 +51,24 @@ def fitted(labels: Sequence[Any], ax: Any, count: int) -> list[str]:
     width, height = points(ax)
     characters = max(round(_NAMES_SHARE * width / CHARACTER_POINTS), _SHORTEST_NAME)
     lines = int(np.clip(height / count // _LINE_POINTS, 1, 3))
+    names = [printable(label_text(label)) for label in labels]
+    if max(map(len, names), default=0) > characters * lines:
+        names = _without_common_words(names)
     texts = []
-    for label in labels:
-        parts = textwrap.wrap(printable(label_text(label)), characters, break_long_words=False) or [""]
+    for name in names:
+        parts = textwrap.wrap(name, characters, break_long_words=False) or [""]
         parts = [*parts[: lines - 1], " ".join(parts[lines - 1 :])] if len(parts) > lines else parts
         texts.append("\n".join(plain(_shortened(part, characters)) for part in parts))
     return texts if len(set(texts)) == len(texts) else list(map(plain, labels))
+
+
+def _without_common_words(names: list[str]) -> list[str]:
+    """Less any words that most of them start with, as "America/" in the names of time zones."""
+    starts = [re.match(r"\w{3,}[\W_]+(?=\w)|", name)[0] for name in names]  # type: ignore[index]
+    commonest = max(starts, key=starts.count)
+    if not commonest or starts.count(commonest) <= max(len(names) / 2, 1):
+        return names
+    return [f"…{name.removeprefix(commonest)}" if name.startswith(commonest) else name for name in names]
 
 
 def _shortened(text: str, characters: int) -> str:
@@ -104,21 +116,37 @@ def set_up(ax: Any, side: str, axis: Axis, room: int) -> None:
         target.set_major_locator(locator)
     elif domain.periodic:
         _circle(target, domain.high - domain.low, room)
-    elif side == "x" and type(target.get_major_locator()) is ticker.AutoLocator:
+    else:
+        space_ticks(target)
+
+
+def space_ticks(target: Any) -> None:
+    """Keep long numbers apart along a horizontal side, unless the user has chosen its ticks."""
+    if target.axis_name == "x" and type(target.get_major_locator()) is ticker.AutoLocator:
         target.set_major_locator(SpacedTicks(steps=_STEPS))
 
 
 class SpacedTicks(ticker.MaxNLocator):
-    """Round numbers, the fewer the longer they are to write. Matplotlib's own choice allows for three characters."""
+    """Round numbers, as many as have room to be written. Matplotlib's own choice allows for three characters."""
 
     def __call__(self) -> Any:
         target: Any = self.axis
+        side = "xy".index(target.axis_name)
         low, high = sorted(target.get_view_interval())
-        digits = math.floor(math.log10(max(-low, high, 1.0))) + 1
-        decimals = max(1.5 - math.log10(high - low), 0.0) if high > low else 0.0
-        characters = min(digits + decimals, _MOST_CHARACTERS) if target.axis_name == "x" else 0
-        self.set_params(nbins=int(np.clip((target.get_tick_space() + 0.5) * 4.6 / max(characters + 1.3, 4.6), 2, 9)))
-        return super().__call__()
+        ends = target.get_transform().transform([low, high])
+        size = target.majorTicks[0].label1.get_size()
+        for bins in range(int(np.clip(target.get_tick_space(), 1, _MOST_BINS)), 0, -1):
+            self.set_params(nbins=bins)
+            ticks = super().__call__()
+            shown = ticks[(ticks >= low) & (ticks <= high)]
+            if len(shown) < 3:
+                break
+            gap = np.diff(target.get_transform().transform(shown)).min() / np.ptp(ends) * points(target.axes)[side]
+            texts = target.get_major_formatter().format_ticks(shown)
+            characters = max(len(re.sub(r"\\[a-z]+|[${}]", "", text)) for text in texts) if side == 0 else 1
+            if gap > (_DIGIT_WIDTH * characters + 1) * size:
+                break
+        return ticks
 
 
 def label_side(target: Any, title: str) -> None:

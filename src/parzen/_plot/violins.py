@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from parzen._plot.pen import STEM_MARGIN, Key, Pen, colours, stem_position
+from parzen._plot.pen import LEAST_LABELLED, STEM_MARGIN, Key, Pen, colours, stem_position
 from parzen._plot.shapes import Chart, Curve, Label, stem_scale
 from parzen._plot.ticks import CHARACTER_POINTS, fitted, label_side, plain, points
 
@@ -18,7 +18,7 @@ _WIDTH = 0.86  # Of the violins at one place, in the distance between places.
 _THIN = 4e-3  # Of a violin's width. Its ends are cut off where it is thinner.
 _NARROWEST = 0.2  # Of the full width: a body that point masses leave little to.
 _OPACITY = 0.55
-_SIZES_SHARE = 0.2  # Of the axes' width: the most that the groups' sizes may take.
+_SIZES_SHARE = 0.22  # Of the axes' width: the most that the groups' sizes may take.
 _SIZE_POINTS = 8  # The height of one.
 _ROOM_FOR_TEXT = 24  # Points across a violin.
 
@@ -28,7 +28,8 @@ def draw_violins(ax: Any, chart: Chart, style: Mapping[str, Any]) -> Key:
     curves = {label: shape for label, shape in chart.shapes.items() if isinstance(shape, Curve)}
     parts = {label: _place_and_hue(label, chart.is_split) for label in curves}
     places = list(dict.fromkeys(place for place, _ in parts.values()))
-    hues = list(dict.fromkeys(hue for _, hue in parts.values()))
+    by_place = [[hue for own, hue in parts.values() if own == place] for place in places]
+    hues = list(dict.fromkeys(hue for own in sorted(by_place, key=len, reverse=True) for hue in own))
     if chart.is_split and len(hues) != 2:
         raise ValueError(f"split=True needs two groups, or a last label that has two values; there are {len(hues)}")
     has_hues = hues != [""]
@@ -100,7 +101,8 @@ def _masses(pen: Pen, curve: Curve, sides: tuple[int, int], scale: float, colour
         ends = np.array(sides) * max(scale * stem.probability, 0.02 / pen.scale)
         pen.ax.plot(*pen.place(np.full(2, position), ends), color=colour, linewidth=2.5, solid_capstyle="butt")
         is_clear = np.interp(position, curve.x[1:-1], curve.y[1:-1], 0, 0) <= curve.y.max() / 2
-        if has_room and is_clear and (stem is heaviest or position != stem.x):
+        is_notable = stem is heaviest and stem.probability >= LEAST_LABELLED * curve.weight
+        if has_room and is_clear and (is_notable or position != stem.x):
             text = stem.label if position != stem.x else stem.label.partition(" at ")[0]
             outward = -1 if position < (pen.axis.low + pen.axis.high) / 2 else 1
             where = np.ravel(pen.place(np.array([position]), np.array([sum(sides) * 0.2 / pen.scale])))
@@ -109,7 +111,8 @@ def _masses(pen: Pen, curve: Curve, sides: tuple[int, int], scale: float, colour
             else:
                 placing = {"xytext": (5 * outward, 0), "va": "center", "ha": "left" if outward > 0 else "right"}
             pen.ax.annotate(plain(text), where, textcoords="offset points", fontsize="x-small", **placing)
-            pen.reach(np.array([position + 0.05 * outward * (pen.axis.high - pen.axis.low)]), np.zeros(1))
+            margin = _ROOM_FOR_TEXT / points(pen.ax)[int(pen.is_vertical)] * (pen.axis.high - pen.axis.low) / 2
+            pen.reach(np.array([position + margin * outward]), np.zeros(1))
 
 
 def _quartiles(pen: Pen, curve: Curve, shift: float, thickness: float) -> None:
@@ -138,11 +141,14 @@ def _label_places(ax: Any, chart: Chart, places: list[Label], sizes: list[list[i
     ax.set_ylim(len(places) - 0.45, -0.55)
     ax.set_yticks(range(len(places)), fitted(places, ax, len(places)), fontsize="small")
     label_side(ax.yaxis, chart.place_title)
-    texts = ["n = " + "\n+ ".join(own) for own in counts]
-    share = max(len(line) for text in texts for line in text.split("\n")) * 0.8 * CHARACTER_POINTS / width
-    if share < _SIZES_SHARE and height / len(places) > _SIZE_POINTS * max(map(len, counts)):
-        axis = chart.x
-        Pen(ax, axis).reach(np.array([axis.high + share / (1 - share) * (axis.high - axis.low)]), np.zeros(1))
-        look = {"ha": "right", "va": "center", "fontsize": "x-small", "alpha": 0.75}
-        for place, text in enumerate(texts):
-            ax.text(0.99, place, text, transform=ax.get_yaxis_transform(), **look)
+    full = ["n = " + "\n+ ".join(own) for own in counts]
+    for texts in (full, [f"n={sum(own):,}" for own in sizes]):
+        lines = [text.split("\n") for text in texts]
+        share = max(len(line) for own in lines for line in own) * 0.8 * CHARACTER_POINTS / width
+        if share < _SIZES_SHARE and height / len(places) > _SIZE_POINTS * max(map(len, lines)):
+            axis = chart.x
+            Pen(ax, axis).reach(np.array([axis.high + share / (1 - share) * (axis.high - axis.low)]), np.zeros(1))
+            look = {"ha": "right", "va": "center", "fontsize": "x-small", "alpha": 0.75}
+            for place, text in enumerate(texts):
+                ax.text(0.99, place, text, transform=ax.get_yaxis_transform(), **look)
+            return

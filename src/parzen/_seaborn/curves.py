@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,17 +19,22 @@ from matplotlib.patches import Patch
 from parzen._errors import ParzenWarning
 from parzen._inputs.schema import Column
 from parzen._plot.axis import Axis
-from parzen._plot.shapes import Stem, percent, stem_scale
+from parzen._plot.detail import shown_height, without_confetti
+from parzen._plot.shapes import Stem, averaged, percent, place_text, stem_scale
 from parzen._plot.ticks import plain
 from parzen._sample import Floats
 from parzen._seaborn.fits import Subset, density_on
 from parzen._seaborn.variables import Scale
+from parzen._text import plain_number
 
 SEABORN_NODES = 200
 _DEFAULT_NODES = 800  # The default estimate may have finer detail than Scott's rule leaves.
 _LEGEND_WIDTH = 0.25  # Of the curves' range, roughly.
 _LEGEND_ROW = 0.07  # Of their height.
 _MOST_LABELS = 3
+_PALEST = 0.1  # The opacity of the lowest filled contour.
+_LEVELS_TESTED = 10  # For confetti.
+_PIXELS = 600  # Along the axes, roughly.
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,13 @@ class Support:
         return np.linspace(spans[:, 0].min(), spans[:, 1].max(), self.size or usual)
 
 
-def curve_of(subset: Subset, shared: Floats | None, support: Support, cumulative: bool) -> tuple[Floats, Floats]:
-    """Positions and heights. With a named bandwidth, a cumulative curve starts from zero, as seaborn's does."""
+def curve_of(
+    subset: Subset, shared: Floats | None, support: Support, cumulative: bool, is_outline: bool = False
+) -> tuple[Floats, Floats]:
+    """Positions and heights. With a named bandwidth, a cumulative curve starts from zero, as seaborn's does.
+
+    The default's detail is averaged where the picture cannot show it, as in :func:`parzen.plot`.
+    """
     f = subset.estimate
     assert f is not None
     x = support.nodes([subset], usual=nodes_for(subset)) if shared is None else shared
@@ -63,7 +74,13 @@ def curve_of(subset: Subset, shared: Floats | None, support: Support, cumulative
     if cumulative:
         below = f.cdf(x)
         return x, below if f.adaptive else below - below[0]
-    return x, f._masses.smooth_share * f._smooth_part.pdf(x) if is_coarse else density_on(subset, x)
+    y = f._masses.smooth_share * f._smooth_part.pdf(x) if is_coarse else density_on(subset, x)
+    if f.adaptive and x[0] < x[-1]:
+        column = f._schema.columns[0]
+        own = x - float(column.origin)
+        if average := averaged(f, Axis(column, own[0], own[-1]), y, _PIXELS, is_outline and not is_coarse):
+            y = np.interp(own, *average)
+    return x, y
 
 
 def nodes_for(subset: Subset) -> int:
@@ -102,6 +119,7 @@ def draw_curves(
         else:
             (artist,) = ax.plot(*((y, x) if is_upright else (x, y)), **options)
         along, across = artist.sticky_edges[::-1] if is_upright else artist.sticky_edges
+        ax.update_datalim([(0, x[0]) if is_upright else (x[0], 0)])
         across[:] = [0, 1] if multiple == "fill" else [0]
         along[:] = [x[0], x[-1]] if multiple == "fill" else []
         base = 0.0 if multiple == "layer" else y
@@ -114,13 +132,36 @@ def draw_curves(
     ]
 
 
-def free_corner(curves: Sequence[tuple[Floats, Floats]]) -> str | None:
+def height_in_view(curves: Sequence[tuple[Floats, Floats]], multiple: str, may_cut: bool) -> float:
+    return max(shown_height(x, y) if may_cut else y.max() for x, y in _outermost(curves, multiple))
+
+
+def _outermost(curves: Sequence[tuple[Floats, Floats]], multiple: str) -> Sequence[tuple[Floats, Floats]]:
+    return curves if multiple == "layer" else [(curves[0][0], np.sum([y for _, y in curves], axis=0))]
+
+
+def cut_needles(ax: Any, scale: Scale, curves: Sequence[tuple[Floats, Floats]], multiple: str, top: float) -> None:
+    """Keep what is over ``top`` out of the automatic view, which later and shared axes may still widen."""
+    x, y = max(_outermost(curves, multiple), key=lambda curve: curve[1].max())
+    if y.max() <= top:
+        return
+    value, text = scale.values([x[y.argmax()]])[0], f"peak {plain_number(y.max(), y.max(), 2)}"
+    look = {"textcoords": "offset points", "fontsize": "small"}
+    if scale.target is ax.yaxis:
+        ax.dataLim.x1 = top
+        ax.annotate(text, (top, value), (0, 4), ha="right", **look)
+    else:
+        ax.dataLim.y1 = top
+        ax.annotate(text, (value, top), (4, 0), va="top", **look)
+
+
+def free_corner(curves: Sequence[tuple[Floats, Floats]], peak: float) -> str | None:
     """An upper corner that the curves leave free. It spares Matplotlib a search each time that the figure is drawn."""
     x, y = np.concatenate(curves, axis=1)
     shares = (x - x.min()) / (np.ptp(x) or 1.0)
     room = 1 - _LEGEND_ROW * (len(curves) + 1)
     corners = {"upper right": shares > 1 - _LEGEND_WIDTH, "upper left": shares < _LEGEND_WIDTH}
-    return next((name for name, is_under in corners.items() if y.max(initial=0, where=is_under) < room * y.max()), None)
+    return next((name for name, is_under in corners.items() if y.max(initial=0, where=is_under) < room * peak), None)
 
 
 def draw_stems(
@@ -131,24 +172,29 @@ def draw_stems(
     curves: Mapping[int, tuple[Floats, Floats]],
     colours: Sequence[Any],
     multiple: str,
+    peak: float,
 ) -> None:
-    """Each group's point masses, as stems that stack as its curve does. The heaviest say their share of the group."""
+    """Each group's point masses, as stems that stack as its curve does. The heaviest say their share."""
+    ends = np.concatenate([x[[0, -1]] for x, _ in curves.values()])
+    span = np.ptp(scale.values(ends)) or 1.0
+    pooled: dict[float, float] = defaultdict(float)
+    for code, own in masses.items():
+        for x, probability in zip(own.x.tolist(), own.probability.tolist(), strict=True):
+            pooled[x] += factors[code] * probability / sum(factors.values())
     totals: dict[float, float] = {}
     stems = []
     for code, own in reversed(list(masses.items())):
         for x, probability in zip(own.x.tolist(), own.probability.tolist(), strict=True):
-            place = f" at {scale.values([x])[0]:,.10g}" if not scale.target.have_units() else ""
-            label = percent(probability) + place
+            place = f" at {place_text(scale.values([x])[0], span)}" if not scale.target.have_units() else ""
+            label = percent(probability if multiple == "layer" else pooled[x]) + place
             stems.append(
                 (code, Stem(x, factors[code] * probability, label, 0.0 if multiple == "layer" else totals.get(x, 0.0)))
             )
             totals[x] = totals.get(x, 0.0) + factors[code] * probability
     if not stems:
         return
-    ends = np.concatenate([x[[0, -1]] for x, _ in curves.values()])
-    peaks = [y.max() for _, y in curves.values()]
     axis = Axis(Column(), ends.min(), ends.max())
-    unit, _ = stem_scale([stem for _, stem in stems], axis, max(peaks) if multiple == "layer" else sum(peaks))
+    unit, _ = stem_scale([stem for _, stem in stems], axis, peak)
     is_upright = scale.target is ax.yaxis
     labelled = sorted(stems, key=lambda item: -item[1].probability)[: _MOST_LABELS if len(masses) == 1 else 1]
     for code, stem in stems:
@@ -157,8 +203,24 @@ def draw_stems(
         points = (y, x) if is_upright else (x, y)
         ax.plot(*points, color=colours[code], marker="o", markersize=4, markevery=[1])
         if (code, stem) in labelled:
-            head = (points[0][1], points[1][1])
-            ax.annotate(plain(stem.label), head, (4, 0), textcoords="offset points", va="center", fontsize="small")
+            head = (points[0].mean(), points[1].mean()) if multiple == "fill" else (points[0][1], points[1][1])
+            side = -1 if not is_upright and stem.x > 0.15 * axis.low + 0.85 * axis.high else 1
+            placing = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", "va": "center"}
+            ink = colours[code] if multiple == "layer" else mpl.rcParams["text.color"]
+            box = {"facecolor": ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 1}
+            ax.annotate(plain(stem.label), head, (5 * side, 0), color=ink, fontsize="small", bbox=box, **placing)
+
+
+def cumulative_surface(subset: Subset, axes: Sequence[Floats]) -> Floats:
+    """The probability between the grid's first node and each of the others."""
+    from scipy.integrate import cumulative_trapezoid
+
+    step = -(-_DEFAULT_NODES // len(axes[0]))
+    finer = [np.linspace(axis[0], axis[-1], (len(axis) - 1) * step + 1) for axis in axes]
+    below = surface_of(subset, finer)
+    for j, axis in enumerate(finer):
+        below = cumulative_trapezoid(below, axis, axis=j, initial=0)
+    return below[::step, ::step]
 
 
 def surface_of(subset: Subset, axes: Sequence[Floats]) -> Floats:
@@ -167,6 +229,12 @@ def surface_of(subset: Subset, axes: Sequence[Floats]) -> Floats:
         warnings.simplefilter("ignore", ParzenWarning)  # The caller chose the nodes.
         f: Any = getattr(subset.estimate, "_pictured", subset.estimate)
         return f.grid([len(axis) for axis in axes], [(axis[0], axis[-1]) for axis in axes]).density
+
+
+def joined(density: Floats, shares: Floats) -> Floats:
+    """The default's grid, blurred if its contours would be confetti."""
+    inner = shares[(shares > 0) & (shares < 1)]
+    return without_confetti(density, lambda grid: contour_levels([grid], inner[:: 1 + len(inner) // _LEVELS_TESTED]))
 
 
 def contour_levels(densities: Sequence[Floats], shares: Floats) -> Floats:
@@ -180,6 +248,9 @@ def draw_contours(
     ax: Any, axes: Sequence[Floats], density: Floats, levels: Floats, colour: Any, fill: bool, style: dict[str, Any]
 ) -> Any:
     if "cmap" not in style and "colors" not in style:
-        shades = LinearSegmentedColormap.from_list("shades", [to_rgba(colour, 0.1), to_rgba(colour, 1.0)])
+        palest: Any = to_rgba(colour, _PALEST)
+        if style.get("alpha") is not None:  # That takes the place of the shades' own, so they are mixed with the paper.
+            palest = _PALEST * np.array(to_rgba(colour, 1.0)) + (1 - _PALEST) * np.array(to_rgba(ax.get_facecolor(), 1))
+        shades = LinearSegmentedColormap.from_list("shades", [palest, to_rgba(colour, 1.0)])
         style = {"cmap": shades, **style} if fill else {"colors": [colour], **style}
     return (ax.contourf if fill else ax.contour)(*axes, density.T, levels=levels, **style)

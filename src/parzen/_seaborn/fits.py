@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from parzen._adaptive.column import visible_range
 from parzen._api.estimate import KDE
 from parzen._inputs.grouping import Grouping
 from parzen._inputs.table import EmptyData, RawColumn, read_column
@@ -16,6 +17,7 @@ from parzen._kde import kde
 from parzen._sample import Floats, Sample
 from parzen.scipy import gaussian_kde
 
+_MOST_CUT = 6.0  # Standard deviations, beyond which no picture shows a kernel.
 _COLLINEAR = 1 - 1e-12  # A correlation.
 
 
@@ -25,12 +27,14 @@ class Subset:
 
     rows: Sample
     estimate: KDE | None
+    unweighted: Floats | None = None
+    """The kernel's covariance without the weights, by which seaborn lays out its grid."""
 
     @property
     def deviations(self) -> Floats:
         """The kernel's, along each column."""
         assert self.estimate is not None
-        bandwidth = np.atleast_1d(self.estimate.bandwidth)
+        bandwidth = np.atleast_1d(self.estimate.bandwidth) if self.unweighted is None else self.unweighted
         return np.sqrt(bandwidth.diagonal()) if bandwidth.ndim == 2 else bandwidth
 
     def span(self, j: int, cut: float, clip: tuple[float, float] = (-math.inf, math.inf)) -> tuple[float, float]:
@@ -42,6 +46,10 @@ class Subset:
         reach = cut * self.deviations[j]
         low = max(rows.low[j] - reach, domain.low) if self.rows.dimension == 1 else rows.low[j] - reach - origin
         high = min(rows.high[j] + reach, domain.high) if self.rows.dimension == 1 else rows.high[j] + reach - origin
+        if self.rows.dimension == 1 and self.estimate.adaptive and cut > 0:  # Some kernels are wider than that.
+            f = self.estimate
+            first, last = visible_range(f._mixture, f._sample, f._masses, math.exp(-(min(cut, _MOST_CUT) ** 2) / 2))
+            low, high = min(low, first), max(high, last)
         return max(low + origin, clip[0]), min(high + origin, clip[1])
 
 
@@ -69,7 +77,7 @@ def fit_subsets(
             sample = Sample.of(
                 np.array([c.take(rows) for c in columns]), None if weights is None else weights.take(rows)
             )
-            subsets[code] = Subset(sample, _as_scipy(sample, bw_method, bw_adjust))
+            subsets[code] = _as_scipy(sample, bw_method, bw_adjust)
     return subsets
 
 
@@ -92,13 +100,14 @@ def _by_default(
     return subsets
 
 
-def _as_scipy(sample: Sample, method: Any, adjust: float) -> KDE | None:
+def _as_scipy(sample: Sample, method: Any, adjust: float) -> Subset:
     if (sample.low == sample.high).any():
-        return None
+        return Subset(sample, None)
     if sample.dimension == 2 and abs(sample.covariance(0)[0, 1]) > _COLLINEAR * sample.std(0).prod():
-        return None
+        return Subset(sample, None)
     covariance = gaussian_kde(sample.columns, method, sample.weights).covariance * adjust**2
-    return kde(dict(enumerate(sample.columns)), covariance, weights=sample.weights)
+    unweighted = None if sample.weights is None else gaussian_kde(sample.columns, method).covariance * adjust**2
+    return Subset(sample, kde(dict(enumerate(sample.columns)), covariance, weights=sample.weights), unweighted)
 
 
 def total_weight(columns: list[Floats], weights: Any, is_counted: np.ndarray) -> float:

@@ -41,10 +41,17 @@ def long_form(data: Any, vectors: Sequence[Any], named: dict[str, Any]) -> dict[
             found[role] = table[value] if is_series(table[value]) else read_labels(table[value], value)
         elif value is not None:
             found[role] = native(value)
-    first = next((vector for vector in found.values() if is_a(vector, "pandas", "Series")), None)
+    first: Any = next((vector for vector in found.values() if is_a(vector, "pandas", "Series")), None)
+    if first is not None and first.index.is_unique:  # As in a frame of them, where the missing rows are dropped.
+        found = {role: _on_index(vector, first.index) for role, vector in found.items()}
     if len(lengths := {len(v.values if isinstance(v, RawColumn) else v) for v in found.values()}) > 1:
         raise ValueError(f"{', '.join(found)} must have one length, but have {sorted(lengths)}")
     return {role: in_order_of(first, vector, role) for role, vector in found.items()}
+
+
+def _on_index(vector: Any, index: Any) -> Any:
+    is_other = is_a(vector, "pandas", "Series") and len(vector) != len(index) and vector.index.is_unique
+    return vector.reindex(index) if is_other else vector
 
 
 def wide_form(data: Any) -> tuple[RawColumn, RawColumn | None]:
@@ -88,6 +95,9 @@ class Scale:
             raise TypeError(f"{role} must be a vector of numbers or dates")
         elif raw.is_time:
             self.target.axis_date(raw.time_zone and getattr(getattr(vector, "dt", None), "tz", None))
+            if isinstance(self.target.get_major_formatter(), dates.AutoDateFormatter):  # Its labels collide.
+                locator = self.target.get_major_locator()
+                self.target.set_major_formatter(dates.ConciseDateFormatter(locator, locator.tz))
             values = dates.date2num(values)
         if self.target.get_scale() == "log" and (count := np.count_nonzero(values <= 0)):
             warnings.warn(f"{count:,} values of {role} are not positive, and are left out", ParzenWarning, stacklevel=4)
@@ -120,6 +130,8 @@ class Levels:
         found = cls(
             raw.name, grouping.labels, grouping.codes, raw.levels is None and not raw.is_time, grouping.codes >= 0
         )
+        if set(found.labels) <= {0, 1}:  # These stand for no and yes.
+            found = replace(found, is_numeric=False)
         if order is None and hasattr(vector, "cat") and is_a(vector, "pandas", "Series"):
             order = vector.cat.categories.tolist()
             found = replace(found, is_numeric=False)

@@ -11,9 +11,11 @@ from matplotlib.cbook import normalize_kwargs
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 
 from parzen._inputs.schema import Column
 from parzen._plot.axis import Axis
+from parzen._plot.detail import shown_height
 from parzen._plot.shapes import Stem, stem_scale
 from parzen._sample import Floats
 from parzen._seaborn.curves import Support, curve_of
@@ -38,7 +40,8 @@ class Silhouette:
         rows = subset.rows.columns[0]
         if subset.estimate is None or subset.rows.low[0] == subset.rows.high[0]:
             return cls(rows, rows[:0], rows[:0], [(rows[0], np.inf)])
-        x, y = curve_of(subset, None, support, cumulative=False)
+        x, y = curve_of(subset, None, support, cumulative=False, is_outline=True)
+        y = np.minimum(y, shown_height(x, y)) if subset.estimate.adaptive else y
         found = subset.estimate.point_masses
         stems = [Stem(place, share, "") for place, share in zip(found.x, found.probability, strict=True)]
         unit, _ = stem_scale(stems, Axis(Column(), x[0], x[-1]), y.max())
@@ -61,8 +64,12 @@ class Violin:
     most: float
     """The density that fills its room."""
 
+    @property
+    def across(self) -> Scale:
+        return Scale(self.ax.xaxis if self.scale.target is self.ax.yaxis else self.ax.yaxis)
+
     def points(self, positions: Any, across: Any) -> tuple[Any, Any]:
-        values = self.scale.values(positions)
+        values, across = self.scale.values(positions), self.across.values(across)
         return (across, values) if self.scale.target is self.ax.yaxis else (values, across)
 
     def ends(self, heights: Any) -> Floats:
@@ -72,7 +79,7 @@ class Violin:
         outline = self.outline
         if outline.y.any():
             fill = self.ax.fill_betweenx if self.scale.target is self.ax.yaxis else self.ax.fill_between
-            fill(self.scale.values(outline.x), *self.ends(outline.y), **look)
+            fill(self.scale.values(outline.x), *map(self.across.values, self.ends(outline.y)), **look)
         for place, height in outline.masses:
             bar = line | {"linewidth": 2 * line["linewidth"], "solid_capstyle": "butt"} if height < np.inf else line
             self.ax.plot(*self.points([place, place], self.ends(height)), **bar)
@@ -106,6 +113,10 @@ class Violin:
         whisker_width = options.pop("whis_width", box_width / 3)
         marker = options.pop("marker", "_" if self.scale.target is self.ax.yaxis else "|")
         look = line | normalize_kwargs(options, Line2D)
+        if 0 in self.sides:  # Half of a split violin has its box on its own side.
+            shift = np.sign(sum(self.sides)) * box_width / 2 / 72
+            right, up = (shift, 0) if self.scale.target is self.ax.yaxis else (0, -shift)
+            look["transform"] = self.ax.transData + ScaledTranslation(right, up, self.ax.figure.dpi_scale_trans)
         across = [self.base, self.base]
         self.ax.plot(*self.points(inside[[0, -1]], across), **look | {"linewidth": whisker_width})
         self.ax.plot(*self.points([first, third], across), **look | {"linewidth": box_width, "solid_capstyle": "butt"})
