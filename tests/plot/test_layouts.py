@@ -155,7 +155,13 @@ def test_confetti_is_joined_and_clean_contours_are_left_alone(rng):
 
 @pytest.mark.parametrize(
     ("value", "span", "text"),
-    [(2.999998987, 25, "3"), (-9999.0, 5, "-9,999"), (1234567.0, 1e8, "1,234,567"), (1e6 + 0.25, 2, "1,000,000.25")],
+    [
+        (2.999998987, 25, "3"),
+        (-9999.0, 5, "-9,999"),
+        (2007.0, 3, "2007"),
+        (1234567.0, 1e8, "1,234,567"),
+        (1e6 + 0.25, 2, "1,000,000.25"),
+    ],
 )
 def test_a_point_mass_is_named_as_finely_as_the_axis_shows(value, span, text):
     assert place_text(value, span) == text
@@ -193,6 +199,15 @@ def test_a_small_picture_is_clear(layout):
         box = legend.get_window_extent()
         assert box.x1 <= ax.figure.bbox.x1
         assert not any(box.count_contains(ax.transData.transform(line.get_xydata())) for line in ax.lines)
+
+
+@pytest.mark.parametrize("spread", [0.15, 0.5, 0.8])
+def test_the_ticks_of_a_log_axis_have_room(rng, spread):
+    ax = parzen.kde(rng.lognormal(10, spread, 300), "scott", scale="log").plot(Figure((4.5, 3)).subplots())
+    ax.figure.draw_without_rendering()
+    low, high = ax.get_xlim()
+    ticks = [label.get_window_extent() for label in ax.get_xticklabels() if low <= label.get_position()[0] <= high]
+    assert len(ticks) > 2 and not any(first.overlaps(second) for first, second in itertools.pairwise(ticks))
 
 
 @pytest.mark.parametrize(

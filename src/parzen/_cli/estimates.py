@@ -50,7 +50,7 @@ class Panel:
 
     @property
     def groups(self) -> parzen.GroupedKDE:
-        return parzen.GroupedKDE(self.estimates, self.by, self.dropped)
+        return parzen.GroupedKDE(self.estimates, self.by)
 
     def heading(self, label: Label) -> str:
         """Such as "cut = Ideal"."""

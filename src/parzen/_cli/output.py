@@ -26,6 +26,7 @@ ENDINGS = (*_PICTURES, ".csv", ".parquet")
 PANEL_ENDINGS = (*ENDINGS, ".parzen")
 
 _MOST_IN_RUG = 1000
+_MOST_IN_ROW = 6  # Panels of groups, where each column has a row of them.
 
 _GRID_SIZES = {1: 1024, 2: 256, 3: 64}  # Points along each axis, by the number of columns.
 _LEAST_GRID_SIZE = 16
@@ -59,7 +60,8 @@ def write(panels: list[Panel], target: str, arrangement: Mapping[str, Any]) -> N
     if ending == ".parzen":
         if len(panels) > 1:
             raise ValueError(f"-o {target!r} holds one estimate, and there are {len(panels):,}; name a COLUMN")
-        (panels[0].groups if panels[0].by else panels[0].estimates[None]).save(target)
+        (panel,) = panels
+        (replace(panel.groups, dropped=panel.dropped) if panel.by else panel.estimates[None]).save(target)
         return
     with replacing(target) as draft:
         if is_picture(target):
@@ -77,7 +79,12 @@ def _arrange(panels: list[Panel], arrangement: Mapping[str, Any]) -> Picture:
     if len(panels) > MAX_ESTIMATES:
         raise ValueError(f"a picture holds up to {MAX_ESTIMATES} columns, and there are {len(panels):,}; name one")
     pictures = [_picture(panel, **arrangement) for panel in panels]
-    return pictures[0] if len(pictures) == 1 else Picture.tiled([c for shown in pictures for c in shown.charts if c])
+    if len(pictures) == 1:
+        return pictures[0]
+    rows = [[chart for chart in shown.charts if chart] for shown in pictures]
+    charts = [chart for row in rows for chart in row]
+    has_even_rows = len(set(map(len, rows))) == 1 and 1 < len(rows[0]) <= _MOST_IN_ROW
+    return Picture(charts, len(rows[0])) if has_even_rows else Picture.tiled(charts)
 
 
 def _picture(panel: Panel, layout: str | None = None, **arrangement: Any) -> Picture:

@@ -110,9 +110,11 @@ def _draw(picture: Picture, places: np.ndarray, style: Mapping[str, Any]) -> Non
         elif picture.is_shared:
             _trim_shared(ax, i, picture)
         if not picture.is_corner or i % (picture.columns + 1) == 0:
-            note_outside(ax, chart, picture.is_shared)
+            note_outside(ax, chart, picture.is_shared and not key)
         if not picture.is_corner and (len(keys) == 1 or list(key) != list(keys[-2])):
             _legend(ax, key, chart)
+    if picture.is_shared and (first := picture.charts[0]) and not isinstance(first.y, Axis):
+        _one_height([ax for ax, chart in zip(places, picture.charts, strict=False) if chart], first)
     if (first := picture.charts[0]) and first.layout in OF_TWO_COLUMNS:
         title = "count" if first.is_counts else "density"
         shapes = [shape for chart in picture.charts if chart for shape in chart.shapes.values()]
@@ -124,6 +126,14 @@ def _draw(picture: Picture, places: np.ndarray, style: Mapping[str, Any]) -> Non
         for i, ax in enumerate(places):  # Each column of charts takes the range of its lowest.
             if picture.charts[i]:
                 ax.set_xlim(places[i % picture.columns - picture.columns].get_xlim())
+
+
+def _one_height(panels: list[Any], chart: Chart) -> None:
+    """Give panels one scale, even on axes that do not share it."""
+    side = "x" if chart.is_vertical else "y"
+    top = max(getattr(ax, f"get_{side}lim")()[1] for ax in panels)
+    for ax in panels:
+        getattr(ax, f"set_{side}lim")(0, top, auto=None)
 
 
 def _trim_corner(ax: Any, row: int, column: int, count: int) -> None:
@@ -187,8 +197,12 @@ def _find_room(ax: Any, legend: Any, chart: Chart) -> bool:
     """Put the legend over one end of the curves, and raise the view if it must. False if that would squash them."""
     if chart.layout in ("filled", "violins"):
         return False
-    if chart.layout == "ridges" or chart.is_cumulative or ax.patches:
+    if chart.layout == "ridges" or ax.patches:
         return True  # Matplotlib finds a place.
+    if chart.is_cumulative:  # It does here too, if there is one.
+        ax.get_xlim(), ax.get_ylim()
+        box = legend.get_window_extent()
+        return not any(box.count_contains(ax.transData.transform(line.get_xydata())) for line in ax.lines)
     legend.set_loc("upper right")
     size = legend.get_window_extent().size / ax.bbox.size * _SHRINKING + 0.03
     ax.get_xlim(), ax.get_ylim()  # These settle the view.

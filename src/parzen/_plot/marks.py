@@ -98,7 +98,6 @@ def _shapes(ax: Any, chart: Chart, style: dict[str, Any]) -> Key:
                 peak,
                 is_bar=shape.base is not None,
             )
-            pen.reach(shape.x[:1], np.array([chart.peak]))  # Panels have one scale, on any axes.
             if peaks[index] > peak and (shape.base is None or index == 0) and chart.layout != "filled":
                 _note_peak(pen, shape, peak, line.get_color() if shape.base is None else None, labelled)
         if not line.get_label().startswith("_"):

@@ -29,6 +29,7 @@ _AUTOMATIC_BINS = (8, 100)  # The fewest and the most in view.
 _BARS_IN_VIEW = 20  # Of the histogram whose bars the stems are as tall as.
 _TALLEST_STEM = 1.15  # Of the highest curve.
 _CHOICES = {"height": ("density", "count"), "orientation": ("horizontal", "vertical", None), "order": ("median", None)}
+_YEARS = (1500, 2200)  # Which are written without a comma.
 _MOST_POINTS = 2000  # Observations drawn one by one.
 
 
@@ -282,7 +283,8 @@ def place_text(value: float, span: float) -> str:
     """A value to five digits, or to as many more as its whole part has or an axis of this span tells apart."""
     unit = min(span / 1000, 1.0)
     digits = math.floor(math.log10(abs(value) / unit)) + 1 if abs(value) > unit else 0
-    return f"{value:,.{min(max(digits, 5), 15)}g}"
+    may_be_year = _YEARS[0] <= value <= _YEARS[1] and span < np.ptp(_YEARS)
+    return f"{value:{'' if may_be_year else ','}.{min(max(digits, 5), 15)}g}"
 
 
 def percent(share: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -159,7 +160,11 @@ def _plain_decades(target: Any, axis: Axis, room: int) -> None:
     """Write everyday magnitudes as 0.5, 20 and 1,000."""
     decades = (axis.high - axis.low) / axis.step
     if max(abs(axis.low), abs(axis.high)) / axis.step < 6.5:
-        steps = (1,) if 3 * decades > room + 2 else (1, 2, 5)
+        characters = len(f"{math.exp(axis.high):,.0f}") if target.axis_name == "x" else 0
+        needed = (_DIGIT_WIDTH * characters + 1) * target.majorTicks[0].label1.get_size() * decades
+        length = points(target.axes)["xy".index(target.axis_name)]
+        roomy = (steps for steps in ((1, 2, 5), (1, 3)) if len(steps) * decades <= room + 2)
+        steps = next((steps for steps in roomy if length * math.log10(steps[1]) > needed), (1,))
         target.set_major_locator(ticker.LogLocator(subs=steps) if decades > 1 else SpacedTicks(steps=_STEPS))
         target.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
         target.set_minor_formatter(ticker.NullFormatter())
