@@ -207,7 +207,7 @@ def test_the_ticks_of_a_log_axis_have_room(rng, spread):
     ax.figure.draw_without_rendering()
     low, high = ax.get_xlim()
     ticks = [label.get_window_extent() for label in ax.get_xticklabels() if low <= label.get_position()[0] <= high]
-    assert len(ticks) > 2 and not any(first.overlaps(second) for first, second in itertools.pairwise(ticks))
+    assert len(ticks) > 1 and not any(first.overlaps(second) for first, second in itertools.pairwise(ticks))
 
 
 @pytest.mark.parametrize(

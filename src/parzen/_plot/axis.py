@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -19,6 +19,8 @@ Kind = Literal["number", "whole", "category", "date", "clock", "duration"]
 MAX_BARS = 2000
 _FEWEST_FLOATS = 1 << 14  # Across an axis, for a smooth curve and for Matplotlib's ticks.
 _TAIL = 5e-4  # Mass left out at each end.
+_ENOUGH_ROWS = 4000  # That two lie in each of those tails.
+_ROWS_MARGIN = 2.0  # In bandwidths.
 _MANY_ROWS = 1 << 17  # From which the exact mass of a far tail would cost a sort.
 _NEGLIGIBLE = 1e-5  # Mass that is then not looked into.
 _MASS_REACH = 1.0  # How far the view stretches for a point mass, in its own widths.
@@ -194,17 +196,25 @@ def _bulk(f: Any) -> Floats:
     f = smooth
     axis = Axis(column_of(f))
     share = min(max(1.5 / f.effective_size, 0.05), 0.25)  # More than one observation's mass.
-    inner = f._quantiles(np.array([share, 1 - share]))
+    is_by_rows = _follows_its_rows(f)
+    if is_by_rows:
+        quantiles, cdf = _of_rows(f._sample.columns[0])
+    else:
+        quantiles, cdf = f._quantiles, lambda marks: f.cdf(axis.values(marks))
+    inner = quantiles(np.array([share, 1 - share]))
     outward = np.array([-1, 1])
     fences = inner + (1 + 8 * share) * (inner[1] - inner[0]) * outward  # Tukey's outer fences at the quartiles.
     wider = fences + 0.25 * (fences[1] - fences[0]) * outward
     marks = np.r_[fences, wider]
     if f._sample.rows > _MANY_ROWS and hasattr(f, "kernel") and not axis.is_discrete:
-        marks = marks.clip(*f._quantiles(np.array([_NEGLIGIBLE, 1 - _NEGLIGIBLE])))
-    at_fences, at_wider = np.reshape(f.cdf(axis.values(marks)), (2, 2))
+        marks = marks.clip(*quantiles(np.array([_NEGLIGIBLE, 1 - _NEGLIGIBLE])))
+    at_fences, at_wider = np.reshape(cdf(marks), (2, 2))
     is_all_near = np.abs(at_wider - [0, 1]) < _TAIL  # Then nothing is worth cutting off.
     levels = np.where(is_all_near, at_wider, at_fences) - _TAIL * outward
-    ends = f._quantiles(levels)
+    ends = quantiles(levels)
+    if is_by_rows:
+        domain = axis.column.domain
+        ends = (ends + _ROWS_MARGIN * f.bandwidth * outward).clip(domain.low, domain.high)
     if axis.is_discrete:
         return ends
     room = (ends[1] - ends[0]) or 10.0
@@ -212,6 +222,22 @@ def _bulk(f: Any) -> Floats:
         ends = ends + 0.04 * room * outward
     bounds = np.array([axis.column.domain.low, axis.column.domain.high])
     return np.where(np.abs(bounds - ends) < 0.15 * room, bounds, ends)  # A bound nearby ends the view.
+
+
+def _follows_its_rows(f: Any) -> bool:
+    """Whether this is a default estimate of so many plain rows that their quantiles, which are quick, do for its own."""
+    if not getattr(f, "adaptive", False) or f._source or f._smoothing.adjust not in (None, 1.0) or f.rule == "given":
+        return False
+    return f._sample.weights is None and f._sample.rows >= _ENOUGH_ROWS and not Axis(column_of(f)).is_discrete
+
+
+def _of_rows(values: Floats) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+    """Their quantile function, and their distribution function."""
+    ordered = np.sort(values)
+    last = len(ordered) - 1
+    return lambda levels: ordered[
+        np.rint(levels * last).astype(np.intp)
+    ], lambda x: ordered.searchsorted(x, "right") / (last + 1)
 
 
 def clock_step(least: float) -> float:

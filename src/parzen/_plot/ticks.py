@@ -26,7 +26,7 @@ _SHORTEST_NAME = 12
 _LINE_POINTS = 12
 _STEPS = (1, 2, 2.5, 5, 10)
 _MOST_BINS = 9
-_DIGIT_WIDTH = 0.64  # Of the font's size.
+_DIGIT_WIDTH, _LABEL_GAP = 0.64, 0.8  # Of the font's size.
 _MOST_CATEGORY_TICKS = 40
 _TEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 
@@ -135,7 +135,6 @@ class SpacedTicks(ticker.MaxNLocator):
         side = "xy".index(target.axis_name)
         low, high = sorted(target.get_view_interval())
         ends = target.get_transform().transform([low, high])
-        size = target.majorTicks[0].label1.get_size()
         for bins in range(int(np.clip(target.get_tick_space(), 1, _MOST_BINS)), 0, -1):
             self.set_params(nbins=bins)
             ticks = super().__call__()
@@ -144,10 +143,16 @@ class SpacedTicks(ticker.MaxNLocator):
                 break
             gap = np.diff(target.get_transform().transform(shown)).min() / np.ptp(ends) * points(target.axes)[side]
             texts = target.get_major_formatter().format_ticks(shown)
-            characters = max(len(re.sub(r"\\[a-z]+|[${}]", "", text)) for text in texts) if side == 0 else 1
-            if gap > (_DIGIT_WIDTH * characters + 1) * size:
+            if gap > max(_room_for(text, target) for text in texts):
                 break
         return ticks
+
+
+def _room_for(number: str, target: Any) -> float:
+    """The points that a tick's label needs along its side."""
+    bare = re.sub(r"\\[a-z]+|[${}]", "", number)  # Less any markup of mathematics.
+    digits = len(bare) - (bare.count(",") + bare.count(".")) / 2 if target.axis_name == "x" else 1
+    return (_DIGIT_WIDTH * digits + _LABEL_GAP) * target.majorTicks[0].label1.get_size()
 
 
 def label_side(target: Any, title: str) -> None:
@@ -160,8 +165,7 @@ def _plain_decades(target: Any, axis: Axis, room: int) -> None:
     """Write everyday magnitudes as 0.5, 20 and 1,000."""
     decades = (axis.high - axis.low) / axis.step
     if max(abs(axis.low), abs(axis.high)) / axis.step < 6.5:
-        characters = len(f"{math.exp(axis.high):,.0f}") if target.axis_name == "x" else 0
-        needed = (_DIGIT_WIDTH * characters + 1) * target.majorTicks[0].label1.get_size() * decades
+        needed = _room_for(f"{math.exp(axis.high):,.0f}", target) * decades
         length = points(target.axes)["xy".index(target.axis_name)]
         roomy = (steps for steps in ((1, 2, 5), (1, 3)) if len(steps) * decades <= room + 2)
         steps = next((steps for steps in roomy if length * math.log10(steps[1]) > needed), (1,))

@@ -29,6 +29,7 @@ from parzen._text import plain_number
 
 SEABORN_NODES = 200
 _DEFAULT_NODES = 800  # The default estimate may have finer detail than Scott's rule leaves.
+_OUTLINE_NODES = 400  # A violin's is averaged over more than their distance.
 _LEGEND_WIDTH = 0.25  # Of the curves' range, roughly.
 _LEGEND_ROW = 0.07  # Of their height.
 _MOST_LABELS = 3
@@ -59,7 +60,7 @@ def curve_of(
     """
     f = subset.estimate
     assert f is not None
-    x = support.nodes([subset], usual=nodes_for(subset)) if shared is None else shared
+    x = support.nodes([subset], usual=nodes_for(subset, is_outline)) if shared is None else shared
     is_free = f.adaptive and shared is None and support.size is None
     if is_free and cumulative:
         places = f.point_masses.x[(f.point_masses.x >= support.clips[0][0]) & (f.point_masses.x <= support.clips[0][1])]
@@ -83,8 +84,10 @@ def curve_of(
     return x, y
 
 
-def nodes_for(subset: Subset) -> int:
-    return _DEFAULT_NODES if subset.estimate and subset.estimate.adaptive else SEABORN_NODES
+def nodes_for(subset: Subset, is_outline: bool = False) -> int:
+    if not (subset.estimate and subset.estimate.adaptive):
+        return SEABORN_NODES
+    return _OUTLINE_NODES if is_outline else _DEFAULT_NODES
 
 
 def draw_curves(
