@@ -225,7 +225,7 @@ def _bulk(f: Any) -> Floats:
 
 
 def _follows_its_rows(f: Any) -> bool:
-    """Whether this is a default estimate of so many plain rows that their quantiles, which are quick, do for its own."""
+    """Whether this is a default estimate of so many plain rows that their quantiles will do for its own."""
     if not getattr(f, "adaptive", False) or f._source or f._smoothing.adjust not in (None, 1.0) or f.rule == "given":
         return False
     return f._sample.weights is None and f._sample.rows >= _ENOUGH_ROWS and not Axis(column_of(f)).is_discrete
