@@ -11,7 +11,7 @@ import numpy as np
 from parzen._api.results import positive
 from parzen._api.spatial import SpatialKDE
 from parzen._geometry.spaces import Space, Sphere
-from parzen._inference.dependence import find_dependence
+from parzen._inference.dependence import Dependence, find_dependence
 from parzen._inputs import places
 from parzen._inputs.grouping import is_group_by
 from parzen._inputs.resolve import Inputs, read_inputs
@@ -19,11 +19,15 @@ from parzen._inputs.schema import Column, Numbers
 from parzen._inputs.table import is_lazy, read_table
 from parzen._kernels.continuous import Kernel
 from parzen._kernels.radial import radial_kernel
-from parzen._sample import Sample
+from parzen._sample import Floats, Sample
 from parzen._spatial.density import SpatialDensity
+from parzen._spatial.emphasis import emphases
 
 if TYPE_CHECKING:
     from parzen._spatial.outline import Outline
+
+_UNEVEN_STEPS = 3.0  # Their mean square over the median one, which is 1.44 for a random walk.
+_LONG_STEPS = 1.5  # Their mean square over that of a random walk with the same memory.
 
 
 def fit_spatial(
@@ -75,6 +79,8 @@ def fit_spatial(
     scale = _given_scale(bandwidth, half_width, shape, deviation, space)
     rule = "auto" if scale is None else "given"
     found = find_dependence(sample, dependence, len(inputs.chains or ()))
+    if outline and dependence == "auto" and found.blocks and _is_survey(space.positions(sample.columns), found.time):
+        found = Dependence(found.size, found.repeats, found.repeats, found.repeats)
     stretches = np.ones(1)
     if scale is None or adaptive:
         from parzen._spatial import widths
@@ -88,6 +94,8 @@ def fit_spatial(
             stretches = widths.stretches(sparse, power)
     scale *= positive(adjust, "adjust")
     density = SpatialDensity(sample, space, shape, scale * stretches, rtol, outline, bool(adaptive and outline))
+    if adaptive and rule == "auto":
+        density = replace(density, emphases=emphases(density))
     is_own_number = isinstance(bandwidth, numbers.Real)
     reported = float(bandwidth * adjust) if is_own_number else scale * deviation
     return SpatialKDE(inputs.schema, density, reported, rule, crs, found.effective_size, events, inputs.dropped)
@@ -158,6 +166,16 @@ def _outline(polygon: Any, space: Space, sample: Sample) -> Outline:
             f"({outside[0, 0]:.8g}, {outside[1, 0]:.8g}); {advice}"
         )
     return outline
+
+
+def _is_survey(positions: Floats, memory: float) -> bool:
+    """Whether the order is that of a sweep of the region, plot by plot, and not of a track.
+
+    A sweep makes short steps with leaps between them, and a walk that leapt so far would forget its past sooner.
+    """
+    squares = (np.diff(positions) ** 2).sum(axis=0)
+    walk = 4 * positions.var(axis=1).sum() / memory
+    return bool(squares.mean() > max(_UNEVEN_STEPS * np.median(squares), _LONG_STEPS * walk))
 
 
 def _given_scale(bandwidth: Any, half_width: Any, kernel: Kernel, deviation: float, space: Space) -> float | None:

@@ -165,7 +165,7 @@ class Inference:
                 "modes in several columns need them all to be continuous, and "
                 f"{f._schema.labels[f._mixture.discrete[0]]} holds categories; take a marginal or a conditional"
             )
-        _check_columns(f, "modes", "take a marginal")
+        check_columns(f, "modes", "take a marginal")
         if not f._masses.smooth_share:
             return Modes(f._schema.decode(np.empty((1, 0))), np.empty(0), np.empty(0), np.empty(0, bool))
         density = f._log_density()
@@ -375,7 +375,7 @@ def _cluster_numbers(f: KDE, cluster: Any) -> np.ndarray:
     return numbered
 
 
-def _check_columns(f: KDE, what: str, way_out: str) -> None:
+def check_columns(f: Any, what: str, way_out: str) -> None:
     if f.dimension > MAX_CURVED_COLUMNS:
         raise ValueError(f"{what} take at most {MAX_CURVED_COLUMNS} columns, not {f.dimension:,}; {way_out}")
 
@@ -390,7 +390,7 @@ def wanted_orders(f: KDE, order: Any) -> list[list[int]]:
     if q > 1 and int(order) > 2:
         raise ValueError(f"order={order!r} is neither the gradient nor the Hessian; give an order for each column")
     if order == 2:
-        _check_columns(f, "Hessians", "give an order for each column")
+        check_columns(f, "Hessians", "give an order for each column")
     for j in range(q):
         _check_orders(f, [order if k == j else 0 for k in range(q)], order)
     return [[axes.count(j) for j in range(q)] for axes in itertools.product(range(q), repeat=int(order))]

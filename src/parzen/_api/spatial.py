@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
+import html
 import math
-import os
 import warnings
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
 
-from parzen._api.grid import Grid, working_axes
+from parzen._api.fitted import FittedInLogs
+from parzen._api.grid import Grid, PointMasses, working_axes
 from parzen._api.results import Region, probability
+from parzen._api.spatial_inference import SpatialInference
 from parzen._errors import ParzenWarning
 from parzen._geometry.spaces import Space, Sphere
 from parzen._inference.regions import TIE
 from parzen._inputs.places import check_degrees, coordinates_of, is_geographic_frame, require_geo
 from parzen._inputs.schema import Column, Schema, shaped
 from parzen._kernels.continuous import Kernel
-from parzen._limits import sample_size
-from parzen._sample import Floats
+from parzen._sample import Floats, Sample
+from parzen._spatial import expectations
 from parzen._spatial.density import SpatialDensity
-from parzen._storage.archive import write_archive
-from parzen._storage.columns import read_kernel, read_schema, write_kernel, write_schema
+from parzen._storage.columns import read_kernel, read_schema, write_kernel
 from parzen._storage.densities import read_points, write_points
-from parzen._storage.record import Record, Recorded, require
+from parzen._storage.record import Record, require
 from parzen._text import printable
 from parzen._threads import cached_property
 
@@ -39,7 +40,7 @@ _MOST_SCALES = 64  # In a file.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SpatialKDE(Recorded):
+class SpatialKDE(FittedInLogs, SpatialInference):
     """An estimate whose kernel depends on distance alone, made by :func:`parzen.kde`.
 
     That gives one for ``sphere``, ``radial`` or ``region``, and for a GeoDataFrame. It is immutable, and pickles.
@@ -53,8 +54,6 @@ class SpatialKDE(Recorded):
         "auto" or "given".
     crs : str or None
         The coordinate reference system.
-    effective_size : float
-        How many independent, equally weighted points the data are worth.
     events : float
         The number of points, or the sum of their counts or weights.
     dropped : int
@@ -66,24 +65,35 @@ class SpatialKDE(Recorded):
     bandwidth: float
     rule: str
     crs: str | None
-    effective_size: float
+    _effective_size: float
     events: float
     dropped: int
 
     @property
-    def n(self) -> int:
-        """The number of observations: the rows used, or the sum of their counts."""
-        return self._density.sample.observations
+    def _sample(self) -> Sample:  # type: ignore[override]
+        return self._density.sample
 
     @property
-    def dimension(self) -> int:
-        """The number of columns."""
-        return len(self._schema.columns)
+    def effective_size(self) -> float:
+        """How many independent, equally weighted points the data are worth."""
+        return self._effective_size
 
     @property
-    def names(self) -> tuple[Hashable | None, ...]:
-        """The columns' names; None where the data had none."""
-        return tuple(self._schema.names)
+    def point_masses(self) -> PointMasses:
+        """There are none."""
+        return PointMasses()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The fit gives none."""
+        return ()
+
+    @property
+    def bounds(self) -> Any:
+        """For each column, (low, high) of the region, or else (None, None)."""
+        if self._density.outline:
+            return tuple(map(tuple, self._density.outline.extent().tolist()))
+        return (None, None) if self.dimension == 1 else ((None, None),) * self.dimension
 
     @property
     def kernel(self) -> Kernel:
@@ -103,21 +113,29 @@ class SpatialKDE(Recorded):
     @property
     def adaptive(self) -> bool:
         """Whether the smoothing varies with position."""
-        return len(self._density.scales) > 1
+        return len(self._density.scales) > 1 or self._density.emphases is not None
 
     @property
     def region(self) -> Any:
         """The shapely multipolygon that holds all the probability, or None."""
         return self._density.outline and self._density.outline.shape
 
+    def _in_own_crs(self, x: Any) -> Any:
+        return coordinates_of(x, self.crs).to_numpy() if is_geographic_frame(x) else x
+
+    def _encoded(self, x: Any) -> tuple[Floats, tuple[int, ...]]:
+        points, shape = self._schema.encode(self._in_own_crs(x))
+        if self.sphere:
+            check_degrees(points[:, np.isfinite(points).all(axis=0)], "x")
+        return points, shape
+
+    def _logpdf(self, points: Floats) -> Floats:
+        return self._density.logpdf(points)
+
     def logpdf(self, x: Any) -> Any:
         """The log density; -inf outside the region. NaN gives NaN."""
-        if is_geographic_frame(x):
-            x = coordinates_of(x, self.crs).to_numpy()
-        points, shape = self._schema.encode(x)
-        if self.sphere:
-            check_degrees(points, "x")
-        return shaped(self._density.logpdf(points), shape)
+        points, shape = self._encoded(x)
+        return shaped(self._logpdf(points), shape)
 
     def pdf(self, x: Any) -> Any:
         """The density, per km² on the sphere."""
@@ -129,9 +147,51 @@ class SpatialKDE(Recorded):
         """The expected events in a unit of area: ``events * pdf(x)``."""
         return self.events * self.pdf(x)
 
-    def sample(self, size: int = 1, rng: Any = None) -> Floats:
-        """(size, q) random points. ``rng`` is a seed or a NumPy generator."""
-        return self._density.draw(sample_size(size, self.dimension), np.random.default_rng(rng)).T
+    def logcdf(self, x: Any) -> Any:
+        """The log of ``cdf``, the probability to the west and south of x.
+
+        Unless the kernels are whole Gaussians in flat space, it is within about 10⁻⁴ of the whole, and found for one x
+        at a time. Longitudes count from the meridian opposite the middle of the map.
+        """
+        return self._log_probability(x, upper=False)
+
+    def logsf(self, x: Any) -> Any:
+        """The log of ``sf``, the probability to the east and north of x. See :meth:`logcdf`."""
+        return self._log_probability(x, upper=True)
+
+    def _log_probability(self, x: Any, upper: bool) -> Any:
+        if self._as_kde or self.dimension != 2:
+            whole = self._ordinary("a cdf in over 2 columns", "count the draws of f.sample")
+            return whole._log_probability(self._in_own_crs(x), upper)
+        require_geo("the cdf of a map")
+        points, shape = self._encoded(x)
+        with np.errstate(divide="ignore"):
+            return shaped(np.log(expectations.quadrant_probabilities(self._density, points, upper)), shape)
+
+    def _quantiles(self, levels: Floats) -> Floats:
+        return self._ordinary("a quantile", "take those of f.sample")._quantiles(levels)
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Floats:
+        return self._density.draw(size, rng)[0]
+
+    def _moments(self, position: int) -> tuple[float, float]:
+        density = self._density
+        found = (
+            expectations.moments_of_whole_kernels(density)
+            if density.is_whole
+            else expectations.moments(density, *self._draws)
+        )
+        return found[0].item(position), found[1].item(position)
+
+    def entropy(self) -> float:
+        """The differential entropy -∫ f ln f in nats, with areas in km² on the sphere, as a rule from seeded draws."""
+        return self._as_kde.entropy() if self._as_kde else -float(self._heights.mean())
+
+    def loo_logpdf(self) -> Floats:
+        """For each row used, the log density there without that observation. The other kernels keep their widths."""
+        if self.n < 2:
+            raise ValueError("leaving one out needs at least 2 observations, and there is 1")
+        return self._density.held_out_logs()
 
     def grid(self, size: Any = None, limits: Any = None, *, intensity: bool = False) -> Grid:
         """The density on a regular grid, within ``rtol`` of its peak, and zero outside the region.
@@ -175,18 +235,19 @@ class SpatialKDE(Recorded):
         return Region(math.exp(level), float(np.mean(self._heights >= level - TIE)), None, None, self)
 
     @cached_property
-    def _draws(self) -> Floats:
+    def _draws(self) -> tuple[Floats, np.ndarray]:
+        """And the row that each came from."""
         return self._density.draw(_DRAWS, np.random.default_rng(0))
 
     @cached_property
     def _heights(self) -> Floats:
-        return self._density.logpdf(self._draws)
+        return self._density.logpdf(self._draws[0])
 
     def _view(self) -> Any:
         """A picture's limits: those of the region, or else of all but the faintest tails."""
         if self._density.outline:
             return None
-        visible = self._draws[:, self._heights >= np.quantile(self._heights, _UNSEEN)]
+        visible = self._draws[0][:, self._heights >= np.quantile(self._heights, _UNSEEN)]
         return self._density.space.extent(visible, self.bandwidth / 2).tolist()
 
     @cached_property
@@ -199,14 +260,24 @@ class SpatialKDE(Recorded):
         self._warn_if_coarse(axes, "for contours, smooth more or fit a smaller area")
         return axes, self._density.grid(axes, is_cut=False)
 
-    def plot(self, ax: Any = None, *, masses: Any = (0.5, 0.95), rug: bool = False, limits: Any = None) -> Any:
+    def plot(self, ax: Any = None, *, masses: Any = (0.5, 0.95), rug: bool = False, limits: Any = None) -> Any:  # type: ignore[override]
         """Draw a map of the intensity with Matplotlib, and return the axes.
 
         It has the region's outline, and the edges of the regions of these ``masses``. ``rug`` marks the points.
         """
+        if self.dimension != 2:
+            return self._ordinary("a picture of other than 2 columns", "plot f.sample(10_000)").plot(ax, rug=rug)
         from parzen._plot.maps import draw_estimate
 
         return draw_estimate(self, ax, masses, rug, limits)
+
+    def _repr_html_(self) -> str:
+        text = f"<pre>{html.escape(self.summary())}</pre>"
+        if self.dimension != 2 or find_spec("matplotlib") is None:
+            return text
+        from parzen._plot.maps import as_image_tag
+
+        return as_image_tag(self) + text
 
     def summary(self) -> str:
         """A description of the data, the space and the smoothing."""
@@ -216,16 +287,21 @@ class SpatialKDE(Recorded):
             f"Density of {self.n:,} points {'on the sphere, per km²' if self.sphere else 'in flat space'}",
             f"Kernel: radial {self.kernel.name}, with a bandwidth of {self.bandwidth:.4g}{unit} ({self.rule})",
         ]
-        if self.adaptive:
+        if np.ptp(density.scales):
             lines.append(
                 f"Kernels are from {density.scales.min():.4g} to {density.scales.max():.4g}{unit} wide, by how crowded "
                 "the points are; adaptive=False gives one width."
             )
+        if density.emphases is not None:
+            lines.append("Their weights are fitted to keep peaks from flattening; adaptive=False leaves them alone.")
         if density.outline:
             how = "mirrored in its edge" if density.is_mirrored else "scaled up by Diggle's correction"
             lines.append(f"All the probability is in the region: kernels are {how}.")
-        if self.effective_size < 0.99 * self.n:
-            lines.append(f"The points are worth {self.effective_size:,.0f} independent ones.")
+        worth = f"The points are worth {self.effective_size:,.0f} independent ones"
+        if self.effective_size < 0.99 * self._sample.effective_size:
+            lines.append(f'{worth}, as on a track or with copies; dependence="independent" turns this off.')
+        elif self.effective_size < 0.99 * self.n:
+            lines.append(f"{worth}.")
         if self.dropped:
             lines.append(f"Rows left out as missing: {self.dropped:,}")
         if self.crs:
@@ -237,19 +313,15 @@ class SpatialKDE(Recorded):
             f"SpatialKDE(n={self.n:,}, bandwidth={self.bandwidth:.4g}, sphere={self.sphere}, adaptive={self.adaptive})"
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the estimate to a file, atomically, for :func:`parzen.load`. It holds the points and the region."""
-        write_archive(self._record(), path)
-
     def _record(self) -> dict[str, Any]:
         density = self._density
         return {
-            "kind": "spatial",
-            **write_schema(self._schema),
+            **self._common_record("spatial"),
             "data": write_points(density.sample),
             "sphere": self.sphere,
             "kernel": write_kernel(density.kernel),
             "scales": density.scales,
+            "emphases": density.emphases,
             "rtol": density.rtol,
             "region": density.outline and density.outline.arrays(),
             "mirrored": density.is_mirrored,
@@ -258,7 +330,6 @@ class SpatialKDE(Recorded):
             "crs": self.crs,
             "effective_size": self.effective_size,
             "events": self.events,
-            "dropped": self.dropped,
         }
 
     @classmethod
@@ -282,13 +353,16 @@ class SpatialKDE(Recorded):
             outline = Outline.from_arrays(space, region.array("vertices", None, 2), *sizes)
             require(outline.contains(sample.columns).all(), "points lie outside the region")
         rtol = record.number("rtol", 0, 1)
+        emphases = record.array("emphases", sample.rows, above=0) if record.has("emphases") else None
+        mean = 1.0 if emphases is None else np.average(emphases, weights=sample.weights)
+        require(math.isclose(mean, 1), "emphases do not have a mean of 1")
         return cls(
             _schema=schema,
-            _density=SpatialDensity(sample, space, kernel, scales, rtol, outline, record.flag("mirrored")),
+            _density=SpatialDensity(sample, space, kernel, scales, rtol, outline, record.flag("mirrored"), emphases),
             bandwidth=record.number("bandwidth", 0),
             rule=record.text("rule"),
             crs=record.text("crs") if record.has("crs") else None,
-            effective_size=record.number("effective_size", 0),
+            _effective_size=record.number("effective_size", 0),
             events=record.number("events", 0),
             dropped=record.count("dropped"),
         )

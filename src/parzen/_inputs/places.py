@@ -35,11 +35,17 @@ def coordinates_of(frame: Any, crs: str | None = None) -> Any:
     return points.x.to_frame("x").assign(y=points.y.to_numpy())
 
 
+def unit_of(crs: str) -> str:
+    import pyproj
+
+    return pyproj.CRS(crs).axis_info[0].unit_name.lower()
+
+
 def is_in_degrees(crs: str) -> bool:
     import pyproj
 
     system = pyproj.CRS(crs)
-    if system.is_geographic and system.axis_info[0].unit_name.lower() != "degree":
+    if system.is_geographic and unit_of(crs) != "degree":
         raise ValueError(f"the angles of {system.name} are not in degrees; use to_crs(4326) first")
     return system.is_geographic
 

@@ -17,6 +17,7 @@ from parzen._kernels.profiles import Piece, Profile, fit_pieces, integrate, mirr
 from parzen._sample import Floats
 from parzen._threads import cached_property
 
+_OTHER_NAMES = {"naive": "uniform", "quartic": "biweight"}
 _EPANECHNIKOV_ROUGHNESS = 3 / (5 * math.sqrt(5))  # At unit variance: the least of any kernel.
 
 
@@ -222,11 +223,11 @@ def kernel_named(name: str) -> Kernel:
     Parameters
     ----------
     name : str
-        gaussian, epanechnikov, uniform (or naive), triangular, biweight, triweight, tricube, cosine, laplace or
-        logistic.
+        gaussian, epanechnikov, uniform (or naive), triangular, biweight (or quartic), triweight, tricube,
+        cosine, laplace or logistic.
     """
-    if name == "naive":
-        return kernel_named("uniform")
+    if name in _OTHER_NAMES:
+        return kernel_named(_OTHER_NAMES[name])
     if name in _COMPACT:
         return _compact(name)
     if name == "gaussian":

@@ -282,3 +282,10 @@ def fit_pieces(function: Callable[[Floats], Floats], edges: Sequence[float]) -> 
                 "compute it in float64, in a form that is piecewise smooth"
             )
     return pieces
+
+
+def lagrange(knots: Floats, places: Floats) -> Floats:
+    """The share of each knot's value in a polynomial's value at each place."""
+    others = [np.delete(knots, k) for k in range(len(knots))]
+    shares = [((places[:, None] - rest) / (knot - rest)).prod(axis=1) for knot, rest in zip(knots, others, strict=True)]
+    return np.stack(shares, axis=1)

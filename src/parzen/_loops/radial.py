@@ -12,10 +12,14 @@ from parzen._loops.simd import (
     LANES,
     Vector,
     absolute,
+    exp2,
+    lane_max,
     lane_sum,
     load,
     log2_floor,
+    maximum,
     minimum,
+    quick_exp2,
     scratch,
     splat,
     sqrt,
@@ -25,7 +29,7 @@ from parzen._loops.terms import (
     COEFFICIENTS,
     EMPTY_SHIFT,
     IS_CAP,
-    IS_GAUSSIAN,
+    LOG_BOUND,
     ROOT_QUADRATIC,
     Floats,
     Integers,
@@ -34,6 +38,7 @@ from parzen._loops.terms import (
     log_bound,
     pieces_between,
     profile_at,
+    weights_at,
 )
 
 BLOCK = 128
@@ -65,28 +70,50 @@ def _squared_arcs(squares: Vector, halvings: int) -> Vector:
 
 
 @inline
-def _fill_squares(blocks: Floats, block: int, target: Floats, squares: Any) -> None:
-    dimension = len(target)
-    for i in range(0, BLOCK, LANES):
-        total = splat(0.0)
-        for j in range(dimension):
-            gap = load(blocks, (block * dimension + j) * BLOCK + i) - target[j]
-            total += gap * gap
-        store(squares, i, total)
+def _fill_squares(blocks: Floats, block: int, target: Floats, squares: Any) -> tuple[float, float]:
+    """Put the squared distances to a block's points in ``squares``, and return the least and the greatest."""
+    at = block * len(target) * BLOCK
+    least, most = splat(np.inf), splat(0.0)
+    for i in range(0, BLOCK, 2 * LANES):
+        first = second = splat(0.0)
+        for j in range(len(target)):
+            gap, other = (
+                load(blocks, at + j * BLOCK + i) - target[j],
+                load(blocks, at + j * BLOCK + i + LANES) - target[j],
+            )
+            first += gap * gap
+            second += other * other
+        store(squares, i, first)
+        store(squares, i + LANES, second)
+        least, most = minimum(least, minimum(first, second)), maximum(most, maximum(first, second))
+    return -lane_max(0.0 - least), lane_max(most)
 
 
 @inline
-def _bend(boxes: Floats, block: int, target: Floats, squares: Any) -> None:
-    """Turn the squared chords to a block into squared arcs."""
-    farthest = 0.0
-    for j in range(len(target)):
-        farthest += max(target[j] - boxes[2 * block, 0, j], boxes[2 * block, 1, j] - target[j]) ** 2
-    halvings = 0
-    while farthest > _SHORT_CHORD**2:
-        farthest /= 2 + math.sqrt(max(4 - farthest, 0.0))
-        halvings += 1
+def _halvings(square: float) -> int:
+    """How often an arc with this squared chord must be halved to be short."""
+    count = 0
+    while square > _SHORT_CHORD**2:
+        square /= 2 + math.sqrt(max(4 - square, 0.0))
+        count += 1
+    return count
+
+
+@inline
+def _add_arc_gaussians(
+    table: Floats, squares: Any, weights: Floats, at: int, least: float, total: float, size: float, shift: float
+) -> tuple[float, float, float]:
+    """``_add_block`` in one pass, for Gaussians of short arcs whose least squared chord is known."""
+    rate = -(table[0, ROOT_QUADRATIC] ** 2)
+    highest = lane_max(_squared_arcs(splat(least), 0)) * rate
+    if highest > shift:
+        ratio = lane_max(exp2(splat(shift - highest)))
+        total, size, shift = total * ratio, size * ratio, highest
+    terms = splat(0.0)
     for i in range(0, BLOCK, LANES):
-        store(squares, i, _squared_arcs(load(squares, i), halvings))
+        terms += quick_exp2(_squared_arcs(load(squares, i), 0) * rate - shift) * weights_at(weights, at + i)
+    added = lane_sum(terms) * table[0, COEFFICIENTS]
+    return total + added, size + abs(added), shift
 
 
 @inline
@@ -103,10 +130,7 @@ def _add_block(
         return total + lane_sum(terms), size + lane_sum(sizes), 0.0
     first, last = pieces_between(table, 0, len(table), nearest, np.inf)
     for i in range(0, BLOCK, LANES):
-        if table[0, IS_GAUSSIAN]:
-            factor, exponent = splat(table[0, COEFFICIENTS]), load(squares, i) * -(table[0, ROOT_QUADRATIC] ** 2)
-        else:
-            factor, exponent = profile_at(table, first, last, sqrt(load(squares, i)))
+        factor, exponent = profile_at(table, first, last, sqrt(load(squares, i)))
         store(factors, i, factor * load(factors, i))
         store(squares, i, exponent)
     return add_terms(factors, squares, BLOCK, total, size, shift)
@@ -120,6 +144,7 @@ def sum_blocks(
     rows: int,
     table: Floats,
     is_arc: bool,
+    is_quick: bool,
     log_share: float,
     log_floor: float,
     targets: Floats,
@@ -131,6 +156,7 @@ def sum_blocks(
 
     A node is pruned when its kernels are under ``2**log_share`` of the sizes so far, or of ``2**log_floor``.
     ``weights`` is empty if all are one, and ``skipped`` if no target leaves out a point.
+    ``is_quick`` says that the kernel is a Gaussian of the arc, and that ``quick_exp2`` is exact enough.
     """
     firsts, lasts, gaps = scratch(128, np.intp), scratch(128, np.intp), scratch(128, np.float64)
     squares, factors = scratch(BLOCK, np.float64), scratch(BLOCK, np.float64)
@@ -145,7 +171,7 @@ def sum_blocks(
             first, last = firsts[depth], lasts[depth]
             nearest = math.sqrt(gaps[depth])
             if is_arc:
-                nearest = 2 * math.asin(min(nearest / 2, 1.0))
+                nearest += nearest**3 / 24  # An arc is at least this.
             low, high = pieces_between(table, 0, len(table), nearest, np.inf)
             if log_bound(table, low, high, nearest, np.inf) <= floor:
                 continue
@@ -158,16 +184,22 @@ def sum_blocks(
                 firsts[at], lasts[at], gaps[at] = middle, last, right
                 depth += 2
                 continue
-            _fill_squares(blocks, first, target, squares)
-            if is_arc:
-                _bend(boxes, first, target, squares)
-            for i in range(0, BLOCK, LANES):
-                store(factors, i, load(weights, first * BLOCK + i) if len(weights) else splat(1.0))
-            for i in range(rows - first * BLOCK, BLOCK):
-                factors[i] = 0.0
-            if len(skipped) and skipped[t] // BLOCK == first:
-                factors[skipped[t] % BLOCK] = 0.0
-            total, size, shift = _add_block(table, squares, factors, nearest, total, size, shift)
+            least, most = _fill_squares(blocks, first, target, squares)
+            at, skip = first * BLOCK, (skipped[t] if len(skipped) else -1) - first * BLOCK
+            halvings = _halvings(most) if is_arc else 0
+            if is_quick and not halvings and at + BLOCK <= rows and not 0 <= skip < BLOCK:
+                if -least * table[0, ROOT_QUADRATIC] ** 2 > floor - table[0, LOG_BOUND]:
+                    total, size, shift = _add_arc_gaussians(table, squares, weights, at, least, total, size, shift)
+            else:
+                for i in range(0, BLOCK, LANES):
+                    store(factors, i, weights_at(weights, at + i))
+                    if is_arc:
+                        store(squares, i, _squared_arcs(load(squares, i), halvings))
+                for i in range(rows - at, BLOCK):
+                    factors[i] = 0.0
+                if 0 <= skip < BLOCK:
+                    factors[skip] = 0.0
+                total, size, shift = _add_block(table, squares, factors, nearest, total, size, shift)
             if size > 0:
                 floor = max(shift + log2_floor(size), log_floor) + log_share
         totals[t], shifts[t] = total, shift

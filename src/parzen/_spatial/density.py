@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +16,7 @@ from parzen._geometry.spaces import Space, Sphere
 from parzen._kernels.continuous import Kernel
 from parzen._kernels.radial import RadialKernel, radial_kernel
 from parzen._sample import Floats, Sample
+from parzen._spatial.shares import shares_inside
 from parzen._sums import budget
 from parzen._sums.factors import Factor
 from parzen._sums.kernel_sum import kernel_sum
@@ -55,6 +56,7 @@ class SpatialDensity:
     scales : one for each row, with few distinct values, or one for all
     is_mirrored : what a kernel loses over an edge comes back from its mirror image, which leaves an even density
         even. Otherwise the kernel is scaled up (Jones 1993; Diggle's correction in spatstat)
+    emphases : a factor on each row's weight, with a mean of 1
     """
 
     sample: Sample
@@ -64,6 +66,15 @@ class SpatialDensity:
     rtol: float
     outline: Outline | None = None
     is_mirrored: bool = False
+    emphases: Floats | None = None
+
+    @cached_property
+    def centres(self) -> Sample:
+        """The sample, with the weights of its kernels."""
+        if self.emphases is None:
+            return self.sample
+        weights = self.emphases if self.sample.weights is None else self.emphases * self.sample.weights
+        return replace(self.sample, weights=weights, is_counts=False)
 
     @cached_property
     def positions(self) -> Sample:
@@ -78,7 +89,8 @@ class SpatialDensity:
 
     def _of_scale(self, scale: float) -> Iterator[RadialComponent]:
         rows = slice(None) if len(self.scales) == 1 else np.flatnonzero(self.scales == scale)
-        points = self.positions if len(self.scales) == 1 else rows_of(self.positions, self.scales == scale)
+        points = replace(self.positions, weights=self.centres.weights, is_counts=self.centres.is_counts)
+        points = points if len(self.scales) == 1 else rows_of(points, self.scales == scale)
         radial = radial_kernel(self.kernel, self.sample.dimension, self.space.diameter / scale)
         if self.outline is None:
             yield RadialComponent(Sources(points), rows, scale, radial)
@@ -102,16 +114,62 @@ class SpatialDensity:
         factors = [Factor(self.kernel.density, component.scale)]
         return kernel_sum(component.sources, factors, targets, rtol=rtol, metric="straight", **options)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the space is flat, and no outline cuts the kernels."""
+        return self.outline is None and not isinstance(self.space, Sphere)
+
+    @property
+    def is_product(self) -> bool:
+        """Whether each kernel is a product over the columns."""
+        return self.is_whole and (self.kernel.density.is_gaussian or self.sample.dimension == 1)
+
+    def inside(self, coordinates: Floats) -> np.ndarray:
+        """The numbers of the points that are finite, and in any outline."""
+        live = np.flatnonzero(np.isfinite(coordinates).all(axis=0))
+        return live[self.outline.contains(coordinates[:, live])] if self.outline else live
+
+    def log_kernels(self, positions: Floats) -> Floats:
+        """The log density, were it not cut off at the outline."""
+        parts = [self._sum(component, positions).times(self.log_height(component)) for component in self.components]
+        return combine(parts, [1.0] * len(parts)).logs()
+
     def logpdf(self, coordinates: Floats) -> Floats:
         logs = np.where(np.isnan(coordinates).any(axis=0), np.nan, -np.inf)
-        live = np.flatnonzero(np.isfinite(coordinates).all(axis=0))
-        if self.outline:
-            live = live[self.outline.contains(coordinates[:, live])]
-        if live.size:
-            targets = self.space.positions(coordinates[:, live])
-            parts = [self._sum(component, targets).times(self.log_height(component)) for component in self.components]
-            logs[live] = combine(parts, [1.0] * len(parts)).logs()
+        if (live := self.inside(coordinates)).size:
+            logs[live] = self.log_kernels(self.space.positions(coordinates[:, live]))
         return logs
+
+    def held_out_logs(self) -> Floats:
+        """At each point, the log density without one observation of it or its image. The other kernels stay."""
+        sample, positions = self.sample, self.positions.columns
+        weights = np.ones(sample.rows) if self.centres.weights is None else self.centres.weights
+        staying = 1 - 1 / sample.weights if sample.is_counts and sample.weights is not None else np.zeros(sample.rows)
+        logs = np.full(sample.rows, -np.inf)
+        for component in self.components:
+            is_own = np.zeros(sample.rows, bool)
+            is_own[component.rows] = True
+            part = np.empty(sample.rows)
+            part[~is_own] = self._sum(component, positions[:, ~is_own]).logs()
+            part[is_own] = self._sum(component, positions[:, is_own], leave_out=True).logs()
+            centres = component.sources.sample
+            if sample.is_counts and centres.weights is not None:  # Its repeats stay.
+                distances = np.linalg.norm(positions[:, is_own] - centres.columns, axis=0)
+                repeats = centres.weights * staying[is_own] * self.kernel(distances / component.scale)
+                with np.errstate(divide="ignore"):
+                    part[is_own] = np.logaddexp(part[is_own], np.log(repeats))
+            logs = np.logaddexp(logs, part + self.log_height(component))
+        # Adding up the others keeps their digits where one weight is nearly all of the total.
+        others = np.append(0, weights[:-1].cumsum()) + np.append(weights[:0:-1].cumsum()[::-1], 0) + weights * staying
+        return logs + np.log(sample.total / others)
+
+    def probability(self, part: Outline) -> float:
+        """That of a polygon, which lies within any outline."""
+        total = 0.0
+        for sources, _, scale, _ in self.components:
+            shares = shares_inside(part, sources.sample.columns, self.kernel, scale, self.rtol, self.sample.workers)
+            total += float(shares.sum() if sources.weights is None else shares @ sources.weights)
+        return min(max(total / self.sample.total, 0.0), 1.0)
 
     def grid(self, axes: list[Floats], is_cut: bool = True) -> Floats:
         """The density on a mesh. Unless it ``is_cut``, the kernels go on past the outline."""
@@ -132,8 +190,8 @@ class SpatialDensity:
         points = np.array([self.sample.low, self.sample.high]).T if is_box else self.sample.columns
         return self.space.extent(points, self.scales * widest.radial.reach(mass))
 
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        """Draws from whole kernels, of which those inside are kept."""
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
+        """Draws from whole kernels, of which those inside are kept; and the row that each came from."""
         q = self.sample.dimension
         totals = np.array([component.sources.magnitude for component in self.components]) / self.sample.total
         if (size + 1) * (totals.sum() - 1) > _MOST_REJECTED:
@@ -141,21 +199,27 @@ class SpatialDensity:
                 f"only {1 / totals.sum():.2g} of the kernels' probability is in the region, too little to draw from; "
                 "check the bandwidth's units, or leave out islands that are far smaller than it"
             )
-        kept = [np.empty((q, 0))]
-        while (missing := size - sum(part.shape[1] for part in kept)) > 0:
-            counts = rng.multinomial(
-                min(math.ceil(missing * totals.sum()) + 16, _MOST_PROPOSALS), totals / totals.sum()
-            )
-            parts = []
-            for (sources, _, scale, radial), count in zip(self.components, counts, strict=True):
-                chances = None if sources.weights is None else sources.weights / sources.magnitude
-                rows = rng.choice(sources.sample.rows, count, p=chances)
-                offsets = rng.standard_normal((q, count))
-                offsets *= scale * radial.draw_radii(count, rng) / np.linalg.norm(offsets, axis=0)
-                parts.append(self.space.moved(sources.sample.columns[:, rows], offsets))
-            drawn = rng.permutation(self.space.coordinates(np.hstack(parts)), axis=1)
-            kept.append(drawn[:, self.outline.contains(drawn)] if self.outline else drawn)
-        return np.hstack(kept)[:, :size]
+        places, owners = [np.empty((q, 0))], [np.empty(0, np.intp)]
+        while (missing := size - sum(map(len, owners))) > 0:
+            proposals = min(math.ceil(missing * totals.sum()) + 16, _MOST_PROPOSALS)
+            counts = rng.multinomial(proposals, totals / totals.sum())
+            parts = [
+                self._proposed(component, count, rng) for component, count in zip(self.components, counts, strict=True)
+            ]
+            drawn, rows = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
+            kept = rng.permutation(self.inside(drawn))
+            places.append(drawn[:, kept])
+            owners.append(rows[kept])
+        return np.hstack(places)[:, :size], np.hstack(owners)[:size]
+
+    def _proposed(self, component: RadialComponent, count: int, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
+        sources, rows, scale, radial = component
+        chances = None if sources.weights is None else sources.weights / sources.magnitude
+        chosen = rng.choice(sources.sample.rows, count, p=chances)
+        offsets = rng.standard_normal((self.sample.dimension, count))
+        offsets *= scale * radial.draw_radii(count, rng) / np.linalg.norm(offsets, axis=0)
+        drawn = self.space.coordinates(self.space.moved(sources.sample.columns[:, chosen], offsets))
+        return drawn, chosen if isinstance(rows, slice) else rows[chosen]
 
 
 def edge_factors(
@@ -169,7 +233,7 @@ def edge_factors(
 ) -> Floats:
     """Factors on each kernel, and in a second row on any image of it, that make their mass inside 1."""
     centres = positions if images is None else np.hstack([positions, images])
-    shares = outline.shares(centres, kernel, scale, rtol, workers).reshape(-1, positions.shape[1])
+    shares = shares_inside(outline, centres, kernel, scale, rtol, workers).reshape(-1, positions.shape[1])
     if images is None:
         if shares.min() <= 0:
             raise ValueError("the bandwidth is far wider than the region; check that they are in the same units")

@@ -15,9 +15,11 @@ from parzen._geometry.spaces import EARTH_RADIUS
 from parzen._sample import Floats
 
 _SHORT_EDGE = 0.05  # Degrees, over which an edge is as good as straight in any projection.
+_SEAM = 1e-10  # Degrees. Rounding to this closes the gap where a shape meets itself round a pole.
+_PIECES = 2048  # Of a shape's longer side, for the same.
 
 
-def _polygons(shapes: Any) -> Any:
+def polygons_of(shapes: Any) -> Any:
     """One valid multipolygon, with its outer rings anticlockwise as GeoJSON wants."""
     parts = shapely.get_parts(shapely.get_parts(shapely.union_all(shapely.make_valid(shapes))))
     polygons = [part for part in parts if part.geom_type == "Polygon" and not part.is_empty]
@@ -29,17 +31,19 @@ def above(axes: Any, density: Floats, level: float, within: Any = None, is_spher
     contours = contourpy.contour_generator(axes[0], axes[1], density.T, fill_type="OuterOffset")
     filled: Any = contours.filled(level, np.inf)
     rings = [np.split(points, starts[1:-1]) for points, starts in zip(*filled, strict=True)]
-    shape = _polygons([shapely.Polygon(outer, holes) for outer, *holes in rings])
+    shape = polygons_of([shapely.Polygon(outer, holes) for outer, *holes in rings])
     if is_sphere:
-        shape = _cut_at_date_line(shape)
+        shape = within_longitudes(shape)
     if within is None:
         return shape
-    return _polygons(shape & (_cut_at_date_line(within) if is_sphere else within))
+    return polygons_of(shape & (within_longitudes(within) if is_sphere else within))
 
 
-def _cut_at_date_line(shape: Any) -> Any:
-    turned = [shapely.transform(shape, np.array([turn, 0.0]).__add__) for turn in (-360, 0, 360)]
-    return _polygons(shapely.intersection(shapely.make_valid(turned), shapely.box(-180, -90, 180, 90)))
+def within_longitudes(shape: Any, west: float = -180.0) -> Any:
+    """A shape on the globe, cut at a meridian and moved to the 360 degrees east of it."""
+    turned = [shapely.transform(shape, np.array([turn, 0.0]).__add__) for turn in (-720, -360, 0, 360, 720)]
+    parts = shapely.intersection(shapely.make_valid(turned), shapely.box(west, -90, west + 360, 90))
+    return polygons_of(shapely.set_precision(parts, _SEAM))
 
 
 def area_on_sphere(shape: Any) -> float:
@@ -49,10 +53,36 @@ def area_on_sphere(shape: Any) -> float:
 
 
 def reprojected(shape: Any, source: Any, target: Any) -> Any:
+    """Polygons in another CRS, where their edges bend. In degrees they are cut at the date line."""
     import pyproj
 
+    source, target = pyproj.CRS(source), pyproj.CRS(target)
+    if shape.is_empty or source.equals(target, ignore_axis_order=True):
+        return shape
     transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
-    return shapely.transform(shape, transformer.transform, interleaved=False)
+    west, south, east, north = shape.bounds
+    polygons = []
+    for polygon in shapely.get_parts(shapely.segmentize(shape, max(east - west, north - south) / _PIECES)):
+        rings = [
+            np.array(transformer.transform(*shapely.get_coordinates(ring).T)) for ring in shapely.get_rings(polygon)
+        ]
+        if not all(np.isfinite(ring).all() for ring in rings):
+            raise ValueError(f"part of the region has no place in {target.name}; cut it to the area of the points")
+        outer, *holes = (
+            _enclosed(ring) if target.is_geographic else polygons_of(shapely.Polygon(ring.T)) for ring in rings
+        )
+        polygons.append(outer - shapely.union_all(holes) if holes else outer)
+    return polygons_of(polygons)
+
+
+def _enclosed(ring: Floats) -> Any:
+    """What a ring of degrees encloses. If it goes round the globe, that holds the nearer pole."""
+    longitudes, latitudes = np.unwrap(ring[0], period=360), ring[1]
+    if abs(longitudes[-1] - longitudes[0]) > 180:
+        longitudes = np.append(longitudes, longitudes[[-1, 0]])
+        latitudes = np.append(latitudes, [np.copysign(90, latitudes.mean())] * 2)
+    shape = polygons_of(shapely.Polygon(np.c_[longitudes, latitudes]))
+    return shape if np.abs(longitudes).max() <= 180 else within_longitudes(shape)
 
 
 def write_geojson(regions: list[Any], path: str | os.PathLike[str]) -> None:

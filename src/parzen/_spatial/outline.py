@@ -1,8 +1,7 @@
-"""A polygon that holds all of a density, and how much of each kernel falls inside it."""
+"""A polygon that holds all of a density."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -12,20 +11,13 @@ import shapely
 from scipy.spatial import KDTree
 
 from parzen._geometry.spaces import Space, Sphere
-from parzen._kernels.continuous import Kernel
-from parzen._kernels.radial import radial_kernel
-from parzen._sample import Floats, Sample
-from parzen._sums.factors import Factor
-from parzen._sums.kernel_sum import kernel_sum
-from parzen._sums.problem import Sources
+from parzen._sample import Floats
+from parzen._threads import cached_property
 
 MAX_VERTICES = 1 << 22
 _MOST_PIECES = 1 << 23  # That the edges are cut into.
-_PIECE = 0.2  # In bandwidths.
 _LONGEST_ARC = 50.0  # In km. An edge that is straight in degrees bends little over this.
-_PAIRS = 1 << 17  # Of a point and a piece, at a time.
-_NUDGE = np.array([[0.6180339887], [0.7861513778]]) * 1e-9  # In scales, so that no point is on a vertex.
-_SLIP = 1e-5  # The most by which a computed share can pass 0 or 1.
+_PAST_EDGE = 1e-4  # Of the way to it, so that rounding leaves no point outside.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +70,23 @@ class Outline:
         x = x - 360 * np.floor((x - self.shape.bounds[0]) / 360)
         return shapely.intersects_xy(self.shape, x, y) | shapely.intersects_xy(self.shape, x + 360, y)
 
+    def nearest_inside(self, coordinates: Floats) -> Floats:
+        """The points, with those outside moved to just within the nearest edge."""
+        moved = coordinates.copy()
+        outside = np.flatnonzero(~self.contains(coordinates))
+        points = coordinates[:, outside]
+        if isinstance(self.space, Sphere):
+            west, _, east, _ = self.shape.bounds
+            points[0] -= 360 * np.rint((points[0] - (west + east) / 2) / 360)
+        edges = shapely.get_coordinates(shapely.shortest_line(self.shape, shapely.points(points.T)))[::2].T
+        moved[:, outside] = edges + (edges - points) * _PAST_EDGE
+        return moved
+
     def on_mesh(self, xs: Floats, ys: Floats) -> np.ndarray:
         """Whether each node is inside, by the parity of the edges below it."""
         crossings = np.zeros((len(xs), len(ys) + 1), np.uint8)
         turns = (-360, 0, 360) if isinstance(self.space, Sphere) else (0,)
-        start, stop = _edges(self.shape)
+        start, stop = edges_of(self.shape)
         for nodes in (xs + turn for turn in turns):
             first, last = np.sort(nodes.searchsorted([start[0], stop[0]]), axis=0)
             edges = np.repeat(np.arange(len(first)), last - first)
@@ -101,74 +105,33 @@ class Outline:
             return self.space.extent(shapely.get_coordinates(shapely.segmentize(self.shape, 1)).T, 0.0)
         return np.reshape(self.shape.bounds, (2, 2)).T
 
+    @cached_property
+    def _short_pieces(self) -> tuple[Floats, Floats, KDTree]:
+        """And a tree of their middles. Its cells are square, which is quicker for places far from a curve."""
+        start, stop = self.pieces(self.shape, self.shape.length * self.space.unit / 8192)
+        return start, stop, KDTree((start + stop).T / 2, 32, compact_nodes=False, balanced_tree=False)
+
     def mirrored(self, positions: Floats) -> Floats:
         """Each position's image in the nearest point of an edge."""
-        start, stop = self._pieces(self.shape, self.shape.length * self.space.unit / 8192)
-        nearest = KDTree((start + stop).T / 2).query(positions.T)[1]
+        start, stop, tree = self._short_pieces
+        nearest = tree.query(positions.T)[1]
         start, way = start[:, nearest], (stop - start)[:, nearest]
         along = ((positions - start) * way).sum(axis=0) / np.maximum((way**2).sum(axis=0), 1e-300)
         pivots = self.space.positions(self.space.coordinates(start + way * along.clip(0, 1)))
         return self.space.moved(pivots, -self.space.offsets(pivots, positions, np.arange(len(nearest))))
 
-    def shares(self, positions: Floats, kernel: Kernel, scale: float, rtol: float, workers: int | None) -> Floats:
-        """The probability inside, of a kernel at each position."""
-        if kernel.density.is_gaussian and not isinstance(self.space, Sphere):
-            return self._gaussian_shares(positions, kernel, scale, rtol, workers)
-        return self._radial_shares(positions, kernel, scale, rtol)
-
-    def _gaussian_shares(
-        self, positions: Floats, kernel: Kernel, scale: float, rtol: float, workers: int | None
-    ) -> Floats:
-        """By Green's theorem it is -∮ Φ((x - s)/h) φ((y - t)/h) dt/h: a kernel sum over nodes (s, t) on the edges."""
-        start, stop = self._pieces(self.shape, scale)
-        longest = np.hypot(*(stop - start)).max() / scale
-        order = next((k for k in range(2, 8) if (longest / 6) ** (2 * k) < rtol), 8)
-        nodes, weights = np.polynomial.legendre.leggauss(order)
-        places = start[..., None] + (stop - start)[..., None] * (nodes + 1) / 2
-        rises = np.outer(start[1] - stop[1], weights / (2 * scale)).ravel()
-        sources = Sources(Sample.of(places.reshape(2, -1), workers=workers), rises)
-        factors = [Factor(kernel.cumulative, scale), Factor(kernel.density, scale)]
-        size = min(1.0, self.shape.area / (2 * math.pi * scale**2))
-        return kernel_sum(sources, factors, positions, rtol=rtol / 8, log_floor=math.log(size)).values()
-
-    def _radial_shares(self, positions: Floats, kernel: Kernel, scale: float, rtol: float) -> Floats:
-        """It is 1 inside and 0 outside, less ∮ (1 - G(r)) dθ/2π, where G is the probability within a radius."""
-        radial = radial_kernel(kernel, 2, self.space.diameter / scale)
-        slip = max(rtol, _SLIP)
-        length = scale * radial.deviation * min(_PIECE * (slip / _SLIP) ** 0.25, 1)  # The rule is of the fourth order.
-        start, stop = self._pieces(shapely.simplify(self.shape, rtol * scale / self.space.unit), length)
-        tree = KDTree((start + stop).T / 2)
-        reach = radial.reach(slip / 10) * scale + length
-        counts = tree.query_ball_point(positions.T, reach, return_length=True)
-        near = np.flatnonzero(counts)
-        shares = self.contains(self.space.coordinates(positions)).astype(np.float64)
-        for chosen in np.split(near, np.flatnonzero(np.diff(counts[near].cumsum() // _PAIRS)) + 1):
-            pairs = KDTree(positions[:, chosen].T).sparse_distance_matrix(tree, reach, output_type="ndarray")
-            points, pieces = (np.ascontiguousarray(pairs[key]) for key in "ij")
-            a, b = (
-                self.space.offsets(positions[:, chosen], ends.take(pieces, axis=1), points) / scale + _NUDGE
-                for ends in (start, stop)
-            )
-            cross = a[0] * b[1] - a[1] * b[0]
-            nodes = (0.5 - math.sqrt(1 / 12), 0.5 + math.sqrt(1 / 12))  # Gauss's two.
-            within = sum(radial.mass_over_square(((a + t * (b - a)) ** 2).sum(axis=0)) for t in nodes) * cross / 2
-            beyond = np.arctan2(cross, (a * b).sum(axis=0)) - within
-            shares[chosen] -= np.bincount(points, beyond, len(chosen)) / (2 * math.pi)
-        # A point that is all but on an edge may be on the other side of its straight piece.
-        return shares + (shares < -slip) - (shares > 1 + slip)
-
-    def _pieces(self, shape: Any, length: float) -> tuple[Floats, Floats]:
+    def pieces(self, shape: Any, length: float) -> tuple[Floats, Floats]:
         """The positions at which the edges start and stop, once cut to this length."""
         step = (min(length, _LONGEST_ARC) if isinstance(self.space, Sphere) else length) / self.space.unit
         if shape.length / step > _MOST_PIECES:
             raise ValueError(
                 "the bandwidth is too small for so long an outline; check its units, or cut the region to the data"
             )
-        start, stop = _edges(shapely.segmentize(shape, step))
+        start, stop = edges_of(shapely.segmentize(shape, step))
         return self.space.positions(start), self.space.positions(stop)
 
 
-def _edges(shape: Any) -> tuple[Floats, Floats]:
+def edges_of(shape: Any) -> tuple[Floats, Floats]:
     vertices, rings = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(shape)), return_index=True)
     is_edge = rings[1:] == rings[:-1]
     return vertices[:-1][is_edge].T, vertices[1:][is_edge].T

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,7 +18,9 @@ from parzen._geometry.spaces import Space
 from parzen._inference.dependence import Dependence
 from parzen._kernels.continuous import kernel_named
 from parzen._sample import Floats, Sample
+from parzen._spatial import emphasis
 from parzen._spatial.density import edge_factors
+from parzen._sums.binning import combinations
 
 if TYPE_CHECKING:
     from parzen._spatial.outline import Outline
@@ -26,10 +28,16 @@ if TYPE_CHECKING:
 POWERS = (0.0, 0.5, 1.0)
 _RUNG = math.sqrt(2)  # Between the widths that kernels may have.
 _MOST_RUNGS = 6  # On either side of the bandwidth.
-_MOST_ROWS = 3000  # That are compared, pair by pair, with the next so many.
-_MOST_HELD_OUT = 1000
-_MEMORY = 2.0  # Autocorrelation times of a track that are held out on either side of a place.
+_MOST_ROWS = 2000  # That are compared, pair by pair.
+_FOLDS = 16
+_MEMORY = 2.0  # Autocorrelation times of a track that are left out on either side of a held-out stretch.
 _ROUGH = 1e-3  # A tolerance that is enough to compare bandwidths.
+_FAINT = 1e-11  # Products of three such stay clear of underflow in single precision, which is slow.
+_ROWS_AT_ONCE = 32  # That stay in cache.
+
+# A log prior, in nats, which settles what the likelihood leaves open. In simulations it cuts the error by a tenth.
+_FOR_A_WIDER_RUNG = 1.0
+_FOR_THE_MIDDLE_POWER = 2.0
 
 
 def _some(count: int, most: int) -> np.ndarray:
@@ -45,9 +53,10 @@ def sparseness(positions: Floats, outline: Outline | None) -> Floats:
     if len(places) < 2:
         return np.zeros(positions.shape[1])
     neighbour = min(round(math.sqrt(len(places))) + 1, len(places))
-    if outline:
-        places = np.vstack([places, outline.mirrored(places.T).T])
-    rungs = np.log(KDTree(places).query(positions.T, [neighbour])[0][:, 0]) / math.log(_RUNG)
+    neighbours = np.vstack([places, outline.mirrored(places.T).T]) if outline else places
+    radii = KDTree(neighbours).query(places, [neighbour])[0][:, 0]
+    gaps, nearest = KDTree(places).query(positions.T)  # Those that are not among the places go by the nearest one.
+    rungs = np.log(np.hypot(radii[nearest], gaps)) / math.log(_RUNG)
     return rungs - rungs.mean()
 
 
@@ -60,33 +69,51 @@ def _rungs(sparse: Floats, power: float) -> np.ndarray:
     return np.rint(power * sparse).clip(-_MOST_RUNGS, _MOST_RUNGS).astype(np.intp)
 
 
+def _folds(positions: Floats, rows: np.ndarray, size: int, dependence: Dependence) -> tuple[np.ndarray, np.ndarray]:
+    """Each place's fold, and whether it is fitted to when each fold is held out.
+
+    A place is held out with its copies. On a track the folds are stretches, and the places beside them go too.
+    """
+    copies = combinations(positions)
+    if dependence.blocks:
+        folds = rows * _FOLDS // size
+        lag = min(_MEMORY * dependence.time, size / 4) + size / _FOLDS / 2
+        is_fitted = np.abs(rows[:, None] + 0.5 - (np.arange(_FOLDS) + 0.5) * size / _FOLDS) > lag
+    else:
+        folds = (np.random.default_rng(0).permutation(copies.max() + 1) % _FOLDS)[copies]
+        is_fitted = np.ones((len(rows), _FOLDS), bool)
+    has_copy = np.zeros((copies.max() + 1, _FOLDS), bool)
+    has_copy[copies, folds] = True
+    return folds, is_fitted & ~has_copy[copies]
+
+
 def choose(
     sample: Sample, space: Space, outline: Outline | None, sparse: Floats | None, dependence: Dependence
 ) -> tuple[float, float]:
-    """The Gaussian bandwidth and the power. Without the rows' sparseness, the bandwidth is fixed."""
+    """The Gaussian bandwidth and the power. Without the rows' sparseness, there is one width and no ``emphasis``."""
     rows = _some(sample.rows, _MOST_ROWS)
     q = sample.dimension
     positions = space.positions(sample.columns[:, rows])
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows] / sample.weights.max()
-    held = _some(len(rows), _MOST_HELD_OUT)
-    distances = cdist(positions.T[held], positions.T)
+    distances = cdist(positions.T, positions.T)
     if not distances.any():
         raise ValueError("all the points are at one place, so no bandwidth can be chosen; give one")
-    # A place is held out with its copies and, on a track, with the places just before and after it.
-    lag = min(_MEMORY * dependence.time, sample.rows / 4) if dependence.blocks else 0
-    is_used = (distances > 0) & (np.abs(rows[held, None] - rows) > lag)
-    totals = np.maximum(is_used @ weights, 1e-300)
     widest = min(float(distances.max()), space.diameter)
-    start = float(np.median(distances[distances > 0])) * len(rows) ** (-1 / (q + 4)) / 2
+    some = distances[:: 1 + len(rows) // 256]
+    start = float(np.median(some[some > 0])) * len(rows) ** (-1 / (q + 4)) / 2
     images = outline.mirrored(positions) if outline and sparse is not None else None
-    all_distances = [distances] if images is None else [distances, cdist(positions.T[held], images.T)]
-    squares = [np.where(is_used, np.minimum(d / start, 1e15) ** 2, 1e30).astype(np.float32) for d in all_distances]
+    all_distances = [distances] if images is None else [distances, cdist(positions.T, images.T)]
+    squares = [np.minimum(d / start, 1e15).astype(np.float32) ** 2 for d in all_distances]
+    folds, is_fitted = _folds(positions, rows, sample.rows, dependence)
+    fitted = _normalised(is_fitted * np.maximum(weights[:, None], _FAINT)).astype(np.float32)
+    size = min(dependence.smoothing_size, sample.rows)
+    evidence = min(size, len(rows))
 
     @cache
     def heights(rung: int) -> Floats:
         """The peak of each kernel and image, in units of the starting bandwidth."""
         scale = start * _RUNG**rung
-        peaks = weights[None] / _RUNG ** (rung * q) / -math.expm1(-0.5 * (space.diameter / scale) ** 2)
+        peaks = np.ones((1, len(rows))) / _RUNG ** (rung * q) / -math.expm1(-0.5 * (space.diameter / scale) ** 2)
         if outline is None:
             return peaks
         return peaks * edge_factors(outline, positions, images, kernel_named("gaussian"), scale, _ROUGH, sample.workers)
@@ -95,11 +122,17 @@ def choose(
     def score(rung: int, power: float) -> float:
         rungs = rung + _rungs(np.zeros(len(rows)) if sparse is None else sparse[rows], power)
         peaks = np.sum([heights(k) * (rungs == k) for k in np.unique(rungs).tolist()], axis=0)
-        rates = (-0.5 / _RUNG ** (2 * rungs)).astype(np.float32)
-        terms = (np.exp(np.maximum(square * rates, -60)) for square in squares)
-        density = sum(term @ peak.astype(np.float32) for term, peak in zip(terms, peaks, strict=True)) / totals
         # A lone place scores as if under one kernel as wide as all the data, or it would decide the bandwidth.
-        return float(np.average(np.log(density + (start / widest) ** q / len(rows)), weights=weights[held]))
+        least = (start / widest) ** q / len(rows)
+        unit = peaks.max()
+        kernels = _kernels(squares, -0.5 / _RUNG ** (2 * rungs), peaks / unit)
+        shares: Any = fitted
+        for _ in range(0 if sparse is None else emphasis.STEPS):
+            means = kernels.T @ (fitted / np.maximum(kernels @ shares, _FAINT))
+            shares = _normalised(shares * np.maximum(means, _ROUGH) ** emphasis.STRIDE)
+        held = unit * np.take_along_axis(kernels @ shares, folds[:, None], axis=1)[:, 0].astype(np.float64)
+        prior = _FOR_A_WIDER_RUNG * rung + _FOR_THE_MIDDLE_POWER * (power == POWERS[1])
+        return float(evidence * np.average(np.log(held + least), weights=weights) + prior)
 
     found = []
     rung = 0
@@ -112,5 +145,19 @@ def choose(
         shift = (above - below) / (2 * (2 * here - above - below)) if here > max(below, above) else 0.0
         found.append((here + (above - below) * shift / 4, start * _RUNG ** (rung + shift), power))
     _, bandwidth, power = max(found)
-    size = min(dependence.smoothing_size, sample.rows)
     return bandwidth * min(len(rows) / size, 1) ** (1 / (q + 4)), power
+
+
+def _normalised(shares: Floats) -> Floats:
+    return shares / np.maximum(shares.sum(axis=0), _FAINT)
+
+
+def _kernels(squares: list[Any], rates: Floats, peaks: Floats) -> Floats:
+    """Each place's kernel and image, in a column, at every place. Single precision is enough to compare bandwidths."""
+    total = np.zeros(squares[0].shape, np.float32)
+    rates, peaks = rates.astype(np.float32), np.maximum(peaks, _FAINT).astype(np.float32)
+    for start in range(0, len(total), _ROWS_AT_ONCE):
+        chosen = slice(start, start + _ROWS_AT_ONCE)
+        for square, peak in zip(squares, peaks, strict=True):
+            total[chosen] += np.exp(np.maximum(square[chosen] * rates, math.log(_FAINT))) * peak
+    return total

@@ -75,7 +75,11 @@ def _with_source(kde: Fields, upgrade: Callable[[Fields], Fields]) -> Fields:
     return kde | {"sliced_from": source and source | {"estimate": upgrade(source["estimate"])}}
 
 
-_UPGRADES = (_to_format_2, _to_format_3)
+def _to_format_4(old: Fields) -> Fields:
+    return {"emphases": None} | old if old["kind"] == "spatial" else old
+
+
+_UPGRADES = (_to_format_2, _to_format_3, _to_format_4)
 VERSION = len(_UPGRADES) + 1
 
 

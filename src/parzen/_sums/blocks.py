@@ -24,7 +24,7 @@ from parzen._threads import run_ranges, run_tasks
 
 _TERMS_PER_TASK = 1 << 27  # Times the columns: about a twentieth of a second.
 _ORDERING = 256  # It takes as long as so many Gaussians for each row.
-_QUICK_EXPONENTIAL = 3e-9  # Its relative error.
+QUICK_EXPONENTIAL = 3e-9  # Its relative error.
 _UNIT = math.sqrt(LOG2_E / 2)  # In scales times this, a Gaussian is 2**-|x - y|².
 
 
@@ -133,7 +133,7 @@ def _traverse(problem: Problem, tree: Tree, points: Floats, columns: list[ImageS
     largest = math.prod([float(c.size) * (c.geometry.most if c.geometry else 1) for c in columns or []])
     log_shares = np.log2(problem.tolerance * budget.BLOCKS.pruning / largest) - np.log2(problem.sources.magnitudes)
     cancellations = sum([c.geometry.cancellation for c in columns or [] if c.geometry], 1.0)
-    is_quick = _QUICK_EXPONENTIAL * cancellations < problem.tolerance * budget.BLOCKS.exponential
+    is_quick = QUICK_EXPONENTIAL * cancellations < problem.tolerance * budget.BLOCKS.exponential
     is_quick &= not any(factor.integral for factor in problem.factors)  # Their terms can cancel altogether.
     accuracy = (log_shares, problem.log_floor * LOG2_E, is_quick)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from parzen import _loops
 from parzen._compiler import NO_WEIGHTS, aligned_zeros
-from parzen._kernels.profiles import Profile, chebyshev_nodes
+from parzen._kernels.profiles import Profile, chebyshev_nodes, lagrange
 from parzen._sample import Floats
 from parzen._sums import budget
 from parzen._sums.packing import pack
@@ -147,20 +147,13 @@ def crowding(problem: Problem) -> float:
     return max(problem.sample.rows / np.prod(sides + 1), 1.0)
 
 
-def _lagrange(knots: Floats, places: Floats) -> Floats:
-    """The share of each knot's value in a polynomial's value at each place."""
-    others = [np.delete(knots, k) for k in range(len(knots))]
-    shares = [((places[:, None] - rest) / (knot - rest)).prod(axis=1) for knot, rest in zip(knots, others, strict=True)]
-    return np.stack(shares, axis=1)
-
-
 def _strip(along: Frame, power: int) -> tuple[int, Floats, Floats]:
     """How many columns of cells a strip has, its knots, and their shares at each node that those cells can reach."""
     columns = math.ceil(_STRIP * along.radius)
     width = int(min(columns + 2 * along.radius + 3, along.nodes))
     knots = (chebyshev_nodes(2 * power + 1) + 1) * width / 2
     spare = (0, _loops.simd.LANES - len(knots))
-    return columns, np.pad(knots, spare), np.pad(_lagrange(knots, np.arange(float(width))), [(0, 0), spare])
+    return columns, np.pad(knots, spare), np.pad(lagrange(knots, np.arange(float(width))), [(0, 0), spare])
 
 
 def _stencil(down: Frame, along: Frame, power: int) -> tuple[Any, ...]:
@@ -189,7 +182,7 @@ def _stencil(down: Frame, along: Frame, power: int) -> tuple[Any, ...]:
     a, b = offsets[rows] / down.radius, (columns - 0.5) / along.radius
     rim = np.pad([1 - a**2 - b**2, 2 * a, 2 * b], [(0, 0), (0, 2 * _loops.simd.LANES)])
     knots = np.array(chebyshev_nodes(2 * power + 1))
-    return knots, _lagrange(knots, offsets / down.radius), halves, starts, np.stack([rows, columns], axis=1), rim
+    return knots, lagrange(knots, offsets / down.radius), halves, starts, np.stack([rows, columns], axis=1), rim
 
 
 def chords(problem: Problem) -> Sums:

@@ -74,7 +74,11 @@ def radial_blocks(problem: Problem) -> Sums:
     homes, skipped = blocks.homes_in(problem, tree, points)
     order = np.argsort(homes, kind="stable")  # Neighbours read the same blocks.
     log_share = math.log2(problem.tolerance * budget.BLOCKS.pruning) - math.log2(problem.sources.magnitude)
-    kernel = (pack((profile,), (scale,))[0], problem.metric == "arc", log_share, problem.log_floor * LOG2_E)
+    is_arc = problem.metric == "arc"
+    is_quick = (
+        is_arc and profile.is_gaussian and problem.tolerance * budget.BLOCKS.exponential > blocks.QUICK_EXPONENTIAL
+    )
+    kernel = (pack((profile,), (scale,))[0], is_arc, is_quick, log_share, problem.log_floor * LOG2_E)
     totals, shifts = np.empty((2, problem.count))
 
     def sum_range(start: int, stop: int) -> None:
