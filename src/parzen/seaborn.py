@@ -6,7 +6,6 @@ bounds and rounding, and draws point masses as stems or bars. Both work in seabo
 
 from __future__ import annotations
 
-import numbers
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -27,7 +26,7 @@ from parzen._inputs.grouping import read_labels
 from parzen._inputs.table import RawColumn
 from parzen._plot.detail import ceiling
 from parzen._plot.ticks import label_side, plain
-from parzen._seaborn import curves
+from parzen._seaborn import contours, curves
 from parzen._seaborn.fits import clip_of, fit_subsets, total_weight
 from parzen._seaborn.variables import Levels, Scale, hue_colours, long_form, set_log_scales, wide_form
 from parzen._seaborn.violins import INNERS, Silhouette, Violin, desaturated
@@ -137,10 +136,9 @@ def kdeplot(
     subsets = {code: subset for code, subset in subsets.items() if subset.estimate is not None}
     factors = {code: subset.rows.total / total if common_norm else 1.0 for code, subset in subsets.items()}
     pairs = [clip] * len(sides) if clip is None or np.ndim(clip[0]) == 0 else clip
-    is_shares = (
-        bw_method is None and multiple == "fill" and len(sides) == 1
-    )  # Beyond the rows, those would be of the kernels' tails.
-    support = curves.Support(gridsize, 0 if is_shares else cut, list(map(clip_of, pairs)))
+    if bw_method is None and multiple == "fill" and len(sides) == 1:
+        cut = 0  # Beyond the rows, the shares would be those of the kernels' tails.
+    support = curves.Support(gridsize, cut, list(map(clip_of, pairs)))
 
     names = groups.texts if legend and "hue" in found else [kwargs.pop("label", None)] * len(colours)
     place = None
@@ -157,34 +155,30 @@ def kdeplot(
             for code, subset in subsets.items()
         }
         shapes = {code: (nodes, factors[code] * heights) for code, (nodes, heights) in shapes.items()}
-        is_default = bw_method is None and not cumulative and multiple != "fill"
-        peak = curves.height_in_view(list(shapes.values()), multiple, may_cut=is_default)
-        top = max(peak, ax.dataLim.ymax if sides == ["x"] else ax.dataLim.xmax) if not was_empty else peak
+        may_cut = bw_method is None and not cumulative and multiple != "fill"
+        peak = curves.height_in_view(list(shapes.values()), multiple, may_cut)
+        top = peak if was_empty else max(peak, ax.dataLim.ymax if sides == ["x"] else ax.dataLim.xmax)
         handles = curves.draw_curves(ax, scales[0], shapes, colours, names, multiple, fill, kwargs)
         masses = {code: s.estimate.point_masses for code, s in subsets.items() if s.estimate and not cumulative}
-        if is_default:
+        if may_cut:
             curves.cut_needles(ax, scales[0], list(shapes.values()), multiple, top)
         curves.draw_stems(ax, scales[0], masses, factors, shapes, colours, multiple, peak)
         if sides == ["x"] and multiple == "layer" and was_empty and mpl.rcParams["legend.loc"] == "best":
             place = curves.free_corner(list(shapes.values()), peak)
         label_side(ax.yaxis if sides == ["x"] else ax.xaxis, "Density")
     else:
-        shares = (
-            np.linspace(thresh or 0, 1, levels) if isinstance(levels, numbers.Integral) else np.asarray(levels, float)
-        )
-        if not ((shares >= 0) & (shares <= 1)).all():
-            raise ValueError(f"levels={levels!r} and thresh={thresh!r} must be shares from 0 to 1")
+        shares = contours.shares_of(levels, thresh)
         grids = {code: [support.nodes([subset], j) for j in (0, 1)] for code, subset in subsets.items()}
-        evaluate = curves.cumulative_surface if cumulative else curves.surface_of
+        evaluate = contours.cumulative_surface if cumulative else contours.surface_of
         densities = {code: factors[code] * evaluate(subsets[code], grids[code]) for code in subsets}
         if bw_method is None:
-            densities = {code: curves.joined(density, shares) for code, density in densities.items()}
+            densities = {code: contours.joined(density, shares) for code, density in densities.items()}
         for code, density in densities.items():
-            heights = curves.contour_levels(list(densities.values()) if common_norm else [density], shares)
+            heights = contours.contour_levels(list(densities.values()) if common_norm else [density], shares)
             axes = [scale.values(nodes) for scale, nodes in zip(scales, grids[code], strict=True)]
-            contours = curves.draw_contours(ax, axes, density, heights, colours[code], fill, kwargs)
+            drawn = contours.draw_contours(ax, axes, density, heights, colours[code], fill, kwargs)
             if cbar:
-                ax.figure.colorbar(contours, cbar_ax, None if cbar_ax else ax, **(cbar_kws or {}))
+                ax.figure.colorbar(drawn, cbar_ax, None if cbar_ax else ax, **(cbar_kws or {}))
         handles = [Patch(facecolor=colour) if fill else Line2D([], [], color=colour) for colour in colours]
         for colour, name in zip(colours, names, strict=True):  # Contours have no place in a legend of their own.
             if name is not None:

@@ -1,8 +1,7 @@
-"""``kdeplot``'s marks: curves for one variable, and contours for two."""
+"""``kdeplot``'s marks for one variable."""
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,14 +11,13 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import LinearSegmentedColormap, to_rgba
+from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from parzen._errors import ParzenWarning
 from parzen._inputs.schema import Column
 from parzen._plot.axis import Axis
-from parzen._plot.detail import shown_height, without_confetti
+from parzen._plot.detail import shown_height
 from parzen._plot.shapes import Stem, averaged, percent, place_text, stem_scale
 from parzen._plot.ticks import plain
 from parzen._sample import Floats
@@ -33,8 +31,6 @@ _OUTLINE_NODES = 400  # A violin's is averaged over more than their distance.
 _LEGEND_WIDTH = 0.25  # Of the curves' range, roughly.
 _LEGEND_ROW = 0.07  # Of their height.
 _MOST_LABELS = 3
-_PALEST = 0.1  # The opacity of the lowest filled contour.
-_LEVELS_TESTED = 10  # For confetti.
 _PIXELS = 600  # Along the axes, roughly.
 
 
@@ -212,48 +208,3 @@ def draw_stems(
             ink = colours[code] if multiple == "layer" else mpl.rcParams["text.color"]
             box = {"facecolor": ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 1}
             ax.annotate(plain(stem.label), head, (5 * side, 0), color=ink, fontsize="small", bbox=box, **placing)
-
-
-def cumulative_surface(subset: Subset, axes: Sequence[Floats]) -> Floats:
-    """The probability between the grid's first node and each of the others."""
-    from scipy.integrate import cumulative_trapezoid
-
-    step = -(-_DEFAULT_NODES // len(axes[0]))
-    finer = [np.linspace(axis[0], axis[-1], (len(axis) - 1) * step + 1) for axis in axes]
-    below = surface_of(subset, finer)
-    for j, axis in enumerate(finer):
-        below = cumulative_trapezoid(below, axis, axis=j, initial=0)
-    return below[::step, ::step]
-
-
-def surface_of(subset: Subset, axes: Sequence[Floats]) -> Floats:
-    assert subset.estimate is not None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ParzenWarning)  # The caller chose the nodes.
-        f: Any = getattr(subset.estimate, "_pictured", subset.estimate)
-        return f.grid([len(axis) for axis in axes], [(axis[0], axis[-1]) for axis in axes]).density
-
-
-def joined(density: Floats, shares: Floats) -> Floats:
-    """The default's grid, blurred if its contours would be confetti."""
-    inner = shares[(shares > 0) & (shares < 1)]
-    return without_confetti(density, lambda grid: contour_levels([grid], inner[:: 1 + len(inner) // _LEVELS_TESTED]))
-
-
-def contour_levels(densities: Sequence[Floats], shares: Floats) -> Floats:
-    """The heights below which these shares of the grids' total lie."""
-    falling = -np.sort(-np.concatenate([density.ravel() for density in densities]))
-    above = falling.cumsum() / falling.sum()
-    return np.unique(falling.take(above.searchsorted(1 - shares), mode="clip"))
-
-
-def draw_contours(
-    ax: Any, axes: Sequence[Floats], density: Floats, levels: Floats, colour: Any, fill: bool, style: dict[str, Any]
-) -> Any:
-    if "cmap" not in style and "colors" not in style:
-        palest: Any = to_rgba(colour, _PALEST)
-        if style.get("alpha") is not None:  # That takes the place of the shades' own, so they are mixed with the paper.
-            palest = _PALEST * np.array(to_rgba(colour, 1.0)) + (1 - _PALEST) * np.array(to_rgba(ax.get_facecolor(), 1))
-        shades = LinearSegmentedColormap.from_list("shades", [palest, to_rgba(colour, 1.0)])
-        style = {"cmap": shades, **style} if fill else {"colors": [colour], **style}
-    return (ax.contourf if fill else ax.contour)(*axes, density.T, levels=levels, **style)

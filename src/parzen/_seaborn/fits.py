@@ -18,6 +18,7 @@ from parzen._sample import Floats, Sample
 from parzen.scipy import gaussian_kde
 
 _MOST_CUT = 6.0  # Standard deviations, beyond which no picture shows a kernel.
+_CONTOUR_RTOL = 1e-4  # Of the peak. It moves no contour by a pixel.
 _COLLINEAR = 1 - 1e-12  # A correlation.
 
 
@@ -90,7 +91,8 @@ def _by_default(
     data = dict(enumerate(columns))
     by = RawColumn(codes, levels=tuple(range(count))) if count > 1 or codes.min() < 0 else None
     try:
-        fitted: Any = kde(data, by=by, weights=weights, adjust=adjust, nan_policy="omit")
+        tolerance: dict[str, Any] = {"rtol": _CONTOUR_RTOL} if len(columns) > 1 else {}
+        fitted: Any = kde(data, by=by, weights=weights, adjust=adjust, nan_policy="omit", **tolerance)
     except EmptyData:
         return {}
     subsets = {}
