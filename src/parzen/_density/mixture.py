@@ -232,6 +232,11 @@ class Mixture:
         reach = self.densities[0].reach(1e-30)
         return tabulated(lambda nodes: function(finer, nodes), points[0], parts, reach, self.domains[0], self.rtol)
 
+    def curve(self, x: Floats) -> Floats:
+        """The density of one column at any points within its bounds, to within ``rtol`` of its peak."""
+        parts = (self.sum(k, x[None], of_peak=True).values(log) for k, log in enumerate(self.log_factors))
+        return np.maximum(sum(sign * part for sign, part in zip(self.signs, parts, strict=True)), 0.0)
+
     def grid(self, axes: Sequence[Floats]) -> Floats:
         """The density on evenly spaced axes, to within ``rtol`` of its peak."""
         shape = list(map(len, axes))

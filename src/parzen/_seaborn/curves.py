@@ -21,7 +21,7 @@ from parzen._plot.detail import shown_height
 from parzen._plot.shapes import Stem, averaged, percent, place_text, stem_scale
 from parzen._plot.ticks import plain
 from parzen._sample import Floats
-from parzen._seaborn.fits import Subset, density_on
+from parzen._seaborn.fits import Subset
 from parzen._seaborn.variables import Scale
 from parzen._text import plain_number
 
@@ -71,12 +71,15 @@ def curve_of(
     if cumulative:
         below = f.cdf(x)
         return x, below if f.adaptive else below - below[0]
-    y = f._masses.smooth_share * f._smooth_part.pdf(x) if is_coarse else density_on(subset, x)
-    if f.adaptive and x[0] < x[-1]:
-        column = f._schema.columns[0]
-        own = x - float(column.origin)
-        if average := averaged(f, Axis(column, own[0], own[-1]), y, _PIXELS, is_outline and not is_coarse):
-            y = np.interp(own, *average)
+    column = f._schema.columns[0]
+    own = x - float(column.origin)
+    y = f._masses.smooth_share * f._mixture.curve(own) if is_coarse else f._on_grid([own])
+    if (
+        f.adaptive
+        and x[0] < x[-1]
+        and (average := averaged(f, Axis(column, own[0], own[-1]), y, _PIXELS, is_outline and not is_coarse))
+    ):
+        y = np.interp(own, *average)
     return x, y
 
 

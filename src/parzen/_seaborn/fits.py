@@ -124,10 +124,3 @@ def clip_of(pair: Any) -> tuple[float, float]:
     """seaborn clips the positions, so on a log axis the limits are logarithms."""
     low, high = (None, None) if pair is None else pair
     return -math.inf if low is None else float(low), math.inf if high is None else float(high)
-
-
-def density_on(subset: Subset, x: Floats) -> Floats:
-    """The smooth part's density at evenly spaced positions."""
-    f = subset.estimate
-    assert f is not None
-    return f._on_grid([x - float(f._schema.columns[0].origin)])
