@@ -14,7 +14,7 @@ ROOT = Path(parzen.__file__).parent
 
 # From the bottom up. A file or folder may import from its own layer and from those below.
 LAYERS = [
-    "_errors _fork _files _limits _text _threads _compiler",
+    "_errors _fork _files _limits _text _threads _blas _compiler",
     "_loops",
     "_sample _geometry _kernels _sums _density _bandwidth _boundary _adaptive _column _inference _sketch _spatial",
     "_joint",

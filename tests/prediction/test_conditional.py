@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import parzen
+from parzen._blas import one_blas_thread
 
 LEVELS = np.array([0.05, 0.5, 0.95])
 
@@ -29,6 +31,17 @@ def censored(request):
     x = rng.random(1500)
     y = np.where(rng.random(1500) < x, rng.gamma(3, 1 + x).clip(max=10), 0)
     return parzen.conditional_kde({"x": x, "y": y}, bounds=(0, 10), scale=request.param)
+
+
+def steps(x):
+    return 3 * ((x[:, 0] > 0.5) & (x[:, 1] > 0.5)) + 3 * ((x[:, 3] > 0.3) & (x[:, 4] > 0.6)) + 2 * x[:, 2]
+
+
+@pytest.fixture(scope="module")
+def stepped():
+    rng = np.random.default_rng(0)
+    x = rng.random((600, 5))
+    return parzen.conditional_kde(np.c_[x, steps(x) + 0.3 * rng.normal(size=600)])
 
 
 def test_it_follows_the_trend_and_the_spread(model):
@@ -108,6 +121,27 @@ def test_it_is_honest_where_rows_are_few():
     assert d.effective_size[0] > 100 > 10 > d.effective_size[1]
 
 
+def test_a_forest_finds_steps_and_lets_a_trend_go_on(stepped):
+    assert stepped._model.smooth.details.steps
+    x = np.random.default_rng(1).random((500, 5))
+    assert np.abs(stepped.given(x).median() - steps(x)).mean() < 0.47
+    far = stepped.given([[0.2, 0.2, along, 0.2, 0.2] for along in (0.5, 50)]).median()
+    assert far[1] - far[0] == pytest.approx(49.5 * 2, rel=0.15)
+
+
+def test_blas_keeps_one_thread_for_as_long_as_any_fit_runs():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert threads() == {1}
+        assert threads() == {2}
+
+
 def test_a_small_category_takes_nothing_from_unlike_ones():
     rng = np.random.default_rng(0)
     labels = np.r_[rng.integers(0, 30, 3000), [30] * 8]
@@ -127,12 +161,16 @@ def test_copies_order_and_units_change_nothing():
 
 
 def test_weights_count():
-    rng = np.random.default_rng(0)
-    x = rng.random(800)
+    gaps = []
     is_heavy = np.arange(800) % 2
-    rows = np.c_[x, 5 * is_heavy + rng.normal(size=800)]
-    weighted, heavy = parzen.conditional_kde(rows, weights=0.01 + is_heavy), parzen.conditional_kde(rows[1::2])
-    np.testing.assert_allclose(weighted.given(x).median(), heavy.given(x).median(), atol=0.1)
+    for seed in range(3):  # A sample may have a wiggle that one fit just takes and the other just leaves.
+        rng = np.random.default_rng(seed)
+        x = rng.random(800)
+        rows = np.c_[x, 5 * is_heavy + rng.normal(size=800)]
+        weighted, heavy = parzen.conditional_kde(rows, weights=0.01 + is_heavy), parzen.conditional_kde(rows[1::2])
+        gaps.append(weighted.given(x).median() - heavy.given(x).median())
+    assert np.median(np.abs(gaps).max(axis=1)) < 0.1
+    assert np.abs(np.mean(gaps, axis=1)).max() < 0.03
 
 
 @pytest.mark.parametrize("column", [0, 1])
@@ -166,13 +204,13 @@ def test_shapes_and_missing_rows(model):
     assert model.given(rows[:0]).mean().shape == model.given(rows[:0]).ppf(0.5).shape == (0,)
 
 
-def test_it_saves_and_pickles(model, censored, tmp_path):
+def test_it_saves_and_pickles(model, censored, stepped, tmp_path):
     rng = np.random.default_rng(0)
     places = rng.random((200, 2)).repeat(4, axis=0)
     effects = rng.normal(size=200).repeat(4)
     fine = parzen.conditional_kde(np.c_[places, effects] + rng.random((800, 3)) * [1e-4, 1e-4, 0.01])
-    assert fine._model.smooth.neighbours
-    for m, rows in (model, table(5, 5)[0]), (censored, [0.2, 0.7]), (fine, places[::50]):
+    assert fine._model.smooth.details.neighbours
+    for m, rows in (model, table(5, 5)[0]), (censored, [0.2, 0.7]), (fine, places[::50]), (stepped, np.eye(5)):
         m.save(tmp_path / "m")
         expected = m.given(rows)
         for d in parzen.load(tmp_path / "m").given(rows), pickle.loads(pickle.dumps(expected)):

@@ -7,6 +7,7 @@ import math
 import numpy as np
 from scipy.optimize import minimize
 
+from parzen._blas import one_blas_thread
 from parzen._prediction.features import centre_and_spread
 from parzen._prediction.polynomials import monomials, powers_up_to, solve_normal_equations
 from parzen._sample import Floats, Sample
@@ -15,6 +16,7 @@ _TUNING_ROWS = 2000
 _TUNING_TARGETS = 500
 
 
+@one_blas_thread()
 def cross_validated(sample: Sample, degree: int) -> Floats:
     """Least squares leave-one-out cross-validation on a subsample, carried to all the rows at the optimal rate."""
     rows = np.random.default_rng(0).choice(sample.rows, min(sample.rows, _TUNING_ROWS), replace=False)

@@ -13,10 +13,15 @@ from parzen._sample import Floats
 MOST_LEVELS = 512
 """The commonest categories of a column, so many, each have an effect of their own."""
 
+DOUBT_TREND = 1
+"""Which trend of :meth:`Features.beside` is the doubt."""
+
+DOUBT_RANGE = 20.0
+"""The most doubt. It gives that feature the spread of the others, among a thousand rows."""
+
 _KNOTS = 65
 _RANK_SHARE = 0.85  # Of a number's place. Ranks spread out crowded values, and the rest keeps the gaps.
 _CATEGORY_AXES = 8  # Up to so many categories are all equally far apart, and more are nearly so.
-_DOUBT_RANGE = 20.0  # It gives the doubt about the spread of other places, among a thousand rows.
 _FARTHEST = 1e6  # In standard deviations. Trends stop there, so that nothing overflows.
 
 
@@ -55,7 +60,7 @@ class Features:
     def beside(self, locations: Floats, variances: Floats) -> Features:
         """With a fit's value and its doubt as two more columns, and trends that rise only as logarithms do."""
         places = np.column_stack(
-            [np.arcsinh(locations), _DOUBT_RANGE * np.sqrt(variances / (1 + variances)), self.places]
+            [np.arcsinh(locations), DOUBT_RANGE * np.sqrt(variances / (1 + variances)), self.places]
         )
         added = self.columns + np.arange(2)
         return Features(places, places, self.levels, np.r_[added, self.place_columns], np.r_[added, self.trend_columns])

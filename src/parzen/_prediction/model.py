@@ -13,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from parzen._blas import one_blas_thread
 from parzen._column.masses import LOG_ZERO
 from parzen._column.ties import find_ties
 from parzen._geometry.domain import Domain
-from parzen._prediction.features import Coding, Features, centre_and_spread, features_of
-from parzen._prediction.neighbours import Neighbours, fit_neighbours
+from parzen._prediction.details import Details, Rough, fit_details
+from parzen._prediction.features import DOUBT_RANGE, DOUBT_TREND, Coding, Features, centre_and_spread, features_of
 from parzen._prediction.noise import MOMENT_CELLS, RANK_CELLS, Noise, Shifted
 from parzen._prediction.ridge import Effort, Ridge, batches, fit_ridge, tune
 from parzen._sample import Floats, Sample
-from parzen._threads import cached_property, thread_count
+from parzen._threads import cached_property, run_tasks, thread_count
 
 FEWEST_ROWS = 3
 """A spread can be cross-validated from so many."""
@@ -34,14 +35,20 @@ _LEAST_DENSITY = 0.03  # Of ranks, so that no value is ruled out.
 _FAR = 10  # Spreads from the median, beyond which a value may not sway the first fit.
 _HUBER = 1.2  # Scales from the location, beyond which a row's pull stops growing.
 _DOUBT = 1.5  # Times the location's variance. The rest stands for its bias, which grows with it.
+_LEAST_EXTENT = 10  # Times the usual reach of an interval. A few values say little about their range.
+_THIN_OPTIMISM = 0.35  # In the log scale, where a fit rests on no rows. It is from held-out rows of real tables.
+_TAIL_LEVEL = 0.8
+_TAIL_SOFTNESS = 0.2  # In the log size.
+_TAIL_PENALTIES = np.array([1.0, 1.0, 0.0])
+_SCORING_STEPS = 6
 _SCORE_KNOTS = 65
 _CURVE_PENALTIES = np.array([0.3, 1.0, 0.1, 0.1])  # They keep the chances of a clean split from reaching 0 and 1.
 _NEWTON_STEPS = 12
 
 # The later stages see weaker signals. With more detail, they would swing between the values of a rounded predictor.
-_LOCATION = Effort(128, 512, penalty=0.07, detail=12, corner=0.2)
+_LOCATION = Effort(96, 384, penalty=0.07, detail=12, corner=0.3)
 _SCALE = Effort(32, 96, penalty=5, detail=7)
-_SHAPE = Effort(32, 96, penalty=30, detail=5)
+_SHAPE = Effort(24, 96, penalty=30, detail=5)
 _SHARES = Effort(48, 192, penalty=1, detail=7)
 
 
@@ -52,15 +59,19 @@ class SmoothPart:
     Attributes
     ----------
     log_scale, log_scale_range : the logarithm of the noise's scale, and the range that it is kept within
+    support_slope : what the full support of its neighbours adds to that logarithm; it is never positive
+    extent : the size of the farthest value. Noise reaches no further, unless the location does
     shape : the cosine coefficients of the density of ranks
     """
 
     centre: float
     spread: float
     location: Ridge
-    neighbours: Neighbours | None
+    details: Details
     log_scale: Ridge
     log_scale_range: Floats
+    support_slope: float
+    extent: float
     noise: Noise
     shape: Ridge
 
@@ -102,26 +113,32 @@ class ConditionalModel:
     def at(self, points: Floats, workers: int | None) -> Predictions:
         return Predictions(self, points, workers)
 
+    @one_blas_thread()
     def locate(self, points: Floats, workers: int | None) -> Located:
         """The costly part of a prediction, for (q, m) finite points."""
         found = Located(*np.ones((len(Located._fields), points.shape[1])))
         smooth = self.smooth
         ridge = smooth.location if smooth else self.shares and self.shares.scores
         assert ridge
-        for rows in batches(points.shape[1], len(ridge.root)):
+        parts = list(batches(points.shape[1], len(ridge.root)))
+
+        def fill(part: int) -> None:
+            rows = parts[part]
             features = features_of(self.codings, points[:, rows])
             values, variances = ridge.with_variances(features)
             found.sizes[rows] = 1 / variances
             if smooth:
-                log_scales = smooth.log_scale(features.beside(values[:, 0], variances))[:, 0].clip(
-                    *smooth.log_scale_range
-                )
-                found.locations[rows] = found.smooth_locations[rows] = values[:, 0]
-                found.scales[rows] = np.exp(log_scales) * _widening(variances)
-                if smooth.neighbours:
-                    found.locations[rows] += smooth.neighbours(features.places, thread_count(workers))
+                log_scales = smooth.log_scale(features.beside(values[:, 0], variances))[:, 0]
+                found.smooth_locations[rows] = values[:, 0]
+                found.locations[rows], supports = smooth.details(features.places, values[:, 0])
+                log_scales = (log_scales + smooth.support_slope * supports).clip(*smooth.log_scale_range)
+                widest = np.hypot(smooth.extent, found.locations[rows]) / smooth.noise.reach
+                found.scales[rows] = np.minimum(np.exp(log_scales) * _widening(variances), widest)
+
+        run_tasks(fill, len(parts), workers)
         return found
 
+    @one_blas_thread()
     def distributions(self, points: Floats, located: Located) -> Shifted:
         """Those of a batch of located points."""
         features = features_of(self.codings, points)
@@ -167,6 +184,7 @@ class Predictions:
         return self.model.distributions(self.points[:, rows], Located(*(values[rows] for values in self._located)))
 
 
+@one_blas_thread()
 def fit_model(
     sample: Sample, domains: list[Domain], is_categorical: list[bool], is_log: bool, zero: float | None
 ) -> ConditionalModel:
@@ -182,14 +200,17 @@ def fit_model(
     if np.count_nonzero(is_smooth) < FEWEST_ROWS or np.ptp(y[is_smooth]) == 0:  # Nothing is left to smooth.
         masses = np.unique(y)
         is_smooth[:] = False
+    workers = thread_count(sample.workers)
     shares = None
     if len(masses):
         indicators = y[:, None] == masses
-        shares = _fit_shares(features, np.c_[indicators, is_smooth] if is_smooth.any() else indicators, weights)
+        shares = _fit_shares(
+            features, np.c_[indicators, is_smooth] if is_smooth.any() else indicators, weights, workers
+        )
     smooth = None
     if is_smooth.any():
         own_weights = weights[is_smooth] / weights[is_smooth].mean()
-        smooth = _fit_smooth(features.at(is_smooth), y[is_smooth], own_weights, bounds, thread_count(sample.workers))
+        smooth = _fit_smooth(features.at(is_smooth), y[is_smooth], own_weights, bounds, workers)
     return ConditionalModel(codings, is_log, bounds, masses, shares, smooth)
 
 
@@ -233,36 +254,48 @@ def _fit_smooth(
     # A first fit finds the scale of the noise, and the rows that lie far out in it.
     tuning = tune(features, values.clip(-_FAR, _FAR), weights, _LOCATION)
     tempered = weights / np.maximum(np.abs(values[:, 0]) / _FAR, 1)
-    _, fitted, variances = fit_ridge(features, values, tempered, tuning, 2 * _LOCATION.tuning_landmarks)
+    _, fitted, variances = fit_ridge(features, values, tempered, tuning, 2 * _LOCATION.tuning_landmarks, workers)
     residuals = (values - fitted)[:, 0] / _widening(variances)
     located = _beside_fit(features, values, fitted, variances, tempered)
     scale_tuning = tune(located, _log_sizes(residuals), weights, _SCALE)
-    scales = np.exp(fit_ridge(located, _log_sizes(residuals), weights, scale_tuning, _SCALE.landmarks)[1][:, 0])
+    scales = np.exp(
+        fit_ridge(located, _log_sizes(residuals), weights, scale_tuning, _SCALE.landmarks, workers)[1][:, 0]
+    )
     scales *= centre_and_spread(residuals / scales)[1]
 
     # The second gives noisy and outlying rows less weight.
     precisions = weights / np.hypot(scales, residuals / _HUBER)
     precisions /= precisions.mean()
-    location, fitted, variances = fit_ridge(features, values, precisions, tuning, _LOCATION.landmarks)
-    located = _beside_fit(features, values, fitted, variances, precisions)
-    residuals = (values - fitted)[:, 0]
-    neighbours, detail = fit_neighbours(features, residuals.clip(-3 * scales, 3 * scales), weights, workers)
-    locations = fitted[:, 0] + detail
+    location, fitted, variances = fit_ridge(features, values, precisions, tuning, _LOCATION.landmarks, workers)
+    rough = Rough(location, tuning, values[:, 0], fitted[:, 0], variances, scales, weights, precisions)
+    location, details, smooth_locations, locations, supports = fit_details(features, rough, workers)
 
-    residuals = (residuals - detail) / _widening(variances)
-    log_scale, log_scales, _ = fit_ridge(located, _log_sizes(residuals), weights, scale_tuning, _SCALE.landmarks)
-    scales = np.exp(log_scales[:, 0])
+    # The fit to all the rows is a feature, as in the first fit. The noise is less where neighbours know the answer.
+    located = features.beside(smooth_locations, variances)
+    residuals = (values[:, 0] - locations) / _widening(variances)
+    log_sizes = _log_sizes(residuals)
+    log_scale, left_out, _ = fit_ridge(located, log_sizes, weights, scale_tuning, _SCALE.landmarks, workers)
+    stretch, support_slope = _tail_slopes(residuals, left_out[:, 0], supports, weights)
+    log_scales = stretch * left_out[:, 0] + support_slope * supports
+    scales = np.exp(log_scales)
     noise = Noise.of(residuals / scales, weights)
     scales *= spread * _widening(variances)
     none = np.empty(0)
     pooled = Shifted(noise, bounds, (centre + spread * locations).clip(*bounds), scales, none, none, none, none)
-    shape = _fit_shape(located, pooled.ranks(y), weights)
+    shape = _fit_shape(located, pooled.ranks(y), weights, workers)
     log_scale_range = np.array([log_scales.min(), log_scales.max()])
 
     # Tuning has flattered the left-out residuals, by the log-likelihood that AIC charges for its settings.
     optimism = tuning.freedom / max(len(y) - tuning.freedom, 1)
-    noise = noise._replace(nodes=noise.nodes * math.exp(min(optimism, 2.0)))
-    return SmoothPart(centre, spread, location, neighbours, log_scale, log_scale_range, noise, shape)
+    # The weights and the shares have too, where few rows decide the fit, so those get more than well-known places do.
+    usual_doubt = np.quantile(located.lines[:, DOUBT_TREND], 0.25) / DOUBT_RANGE
+    noise = noise._replace(nodes=noise.nodes * math.exp(min(optimism, 2.0) - _THIN_OPTIMISM * usual_doubt))
+    log_scale = log_scale.plus_trend(stretch, DOUBT_TREND, _THIN_OPTIMISM / DOUBT_RANGE)
+    log_scale_range[1] += _THIN_OPTIMISM
+    extent = max(np.abs(values).max(), _LEAST_EXTENT * np.median(scales) / spread * noise.reach)
+    return SmoothPart(
+        centre, spread, location, details, log_scale, log_scale_range, support_slope, extent, noise, shape
+    )
 
 
 def _beside_fit(features: Features, values: Floats, left_out: Floats, variances: Floats, weights: Floats) -> Features:
@@ -279,15 +312,32 @@ def _log_sizes(residuals: Floats) -> Floats:
     return np.log(sizes + 0.2 * np.median(sizes) + 1e-12)[:, None]
 
 
+def _tail_slopes(residuals: Floats, log_scales: Floats, supports: Floats, weights: Floats) -> tuple[float, float]:
+    """The slopes of a high quantile of the residuals' log size: in the fitted log scale, and in the support.
+
+    That fit is of a softened mean, so it differs less between rows than their intervals should. The quantile
+    regression is smoothed (Fernandes, Guerre and Horta 2021), and solved by scoring.
+    """
+    gaps = np.log(np.abs(residuals) + 1e-30) - log_scales
+    terms = np.array([log_scales - log_scales.mean(), supports - supports.mean(), np.ones(len(gaps))])
+    gram = terms * weights @ terms.T
+    slopes = np.array([0, 0, np.quantile(gaps, _TAIL_LEVEL)])
+    for _ in range(_SCORING_STEPS):
+        below = expit((slopes @ terms - gaps) / _TAIL_SOFTNESS)
+        curvature = gram * max(np.mean(below * (1 - below)), 0.02) / _TAIL_SOFTNESS + np.diag(_TAIL_PENALTIES)
+        slopes += np.linalg.solve(curvature, terms @ (weights * (_TAIL_LEVEL - below)) - _TAIL_PENALTIES * slopes)
+    return float(np.clip(1 + slopes[0], 0, 2)), min(float(slopes[1]), 0.0)
+
+
 def _cosines(ranks: Floats) -> Floats:
     return math.sqrt(2) * np.cos(ranks[:, None] * (math.pi * np.arange(1, FREQUENCIES + 1)))
 
 
-def _fit_shape(features: Features, ranks: Floats, weights: Floats) -> Ridge:
+def _fit_shape(features: Features, ranks: Floats, weights: Floats, workers: int) -> Ridge:
     """The regression of each cosine of the rank, shrunk to its mean by as much as cross-validation asks."""
     cosines = _cosines(ranks)
     tuning = tune(features, cosines[:, :_TUNED_FREQUENCIES], weights, _SHAPE)
-    ridge, fitted, _ = fit_ridge(features, cosines, weights, tuning, _SHAPE.landmarks)
+    ridge, fitted, _ = fit_ridge(features, cosines, weights, tuning, _SHAPE.landmarks, workers)
     means = weights @ cosines / len(weights)
     fitted -= means
     kept = (weights @ (fitted * (cosines - means)) / (weights @ fitted**2 + 1e-300)).clip(0, 1)
@@ -296,11 +346,11 @@ def _fit_shape(features: Features, ranks: Floats, weights: Floats) -> Ridge:
     return replace(ridge, coefficients=coefficients)
 
 
-def _fit_shares(features: Features, indicators: np.ndarray, weights: Floats) -> Shares:
+def _fit_shares(features: Features, indicators: np.ndarray, weights: Floats, workers: int) -> Shares:
     """Regress the indicators, and turn each score into the share that rows with such a left-out score really have."""
     outcomes = indicators.astype(np.float64)
     tuning = tune(features, outcomes, weights, _SHARES)
-    ridge, scores, _ = fit_ridge(features, outcomes, weights, tuning, _SHARES.landmarks)
+    ridge, scores, _ = fit_ridge(features, outcomes, weights, tuning, _SHARES.landmarks, workers)
     low, high = np.quantile(scores, [0.001, 0.999], axis=0)
     knots = np.linspace(low, high, _SCORE_KNOTS, axis=1)
     chances = np.array([_logistic_curve(*column, weights) for column in zip(scores.T, outcomes.T, knots, strict=True)])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from parzen._prediction.features import Features
@@ -38,33 +39,36 @@ class Neighbours:
     def _tree(self) -> KDTree:
         return KDTree(self.places * self.rates, balanced_tree=False)
 
+    def smoother(self, places: Floats, workers: int, first_own: int | None = None) -> csr_array:
+        """The part of each residual in the mean at each place.
+
+        If the places are the rows' own from ``first_own`` on, each does without itself.
+        """
+        count = min(_NEAREST, len(self.places))
+        distances, nearest = self._tree.query(places * self.rates, range(1, count + 1), _SLACK, p=1, workers=workers)
+        kernels = np.exp(-distances) * self.weights[nearest]
+        if first_own is not None:
+            kernels[nearest == first_own + np.arange(len(places))[:, None]] = 0
+        kernels /= kernels.sum(axis=1, keepdims=True) + self.damping
+        starts = np.arange(len(places) + 1) * count
+        return csr_array((kernels.ravel(), nearest.ravel(), starts), (len(places), len(self.places)))
+
     def __call__(self, places: Floats, workers: int, leave_out: bool = False) -> Floats:
-        """With ``leave_out``, the places are the rows' own, and each does without itself."""
-        ranks = list(range(1, min(_NEAREST, len(self.places)) + 1))
-        means = np.empty(len(places))
+        """The means, and the share of their weight that the rows hold against the damping; shaped (2, m)."""
+        found = np.empty((2, len(places)))
         for rows in batches(len(places), _NEAREST):
-            distances, nearest = self._tree.query(places[rows] * self.rates, ranks, _SLACK, p=1, workers=workers)
-            kernels = np.exp(-distances) * self.weights[nearest]
-            if leave_out:
-                kernels[nearest == rows.start + np.arange(len(nearest))[:, None]] = 0
-            means[rows] = (kernels * self.residuals[nearest]).sum(axis=1) / (kernels.sum(axis=1) + self.damping)
-        return means
+            smoother = self.smoother(places[rows], workers, rows.start if leave_out else None)
+            found[:, rows] = smoother @ self.residuals, smoother.sum(axis=1)
+        return found
 
 
-def fit_neighbours(
-    features: Features, residuals: Floats, weights: Floats, workers: int
-) -> tuple[Neighbours | None, Floats]:
-    """The fit and its leave-one-out values; or None and zeros if it does not help. Rows must be in random order."""
+def tune_neighbours(features: Features, residuals: Floats, weights: Floats) -> Neighbours | None:
+    """None if they do not help. Rows must be in random order."""
     rows = slice(_TUNING_ROWS)
     settings, gain = _tune(features.at(rows), residuals[rows], weights[rows])
-    if gain > _LEAST_GAIN * len(settings):
-        fit = Neighbours(settings[features.place_columns], settings[-1], features.places, residuals, weights)
-        values = fit(features.places, workers, leave_out=True)
-        # Among all the rows, the neighbours are nearer than they were in tuning, so their share is found again.
-        share = min(float((weights * values) @ residuals / ((weights * values) @ values + 1e-300)), 1.0)
-        if share > 0:
-            return Neighbours(fit.rates, fit.damping, fit.places, share * residuals, weights), share * values
-    return None, np.zeros(len(residuals))
+    if gain <= _LEAST_GAIN * len(settings):
+        return None
+    return Neighbours(settings[features.place_columns], settings[-1], features.places, residuals, weights)
 
 
 def _tune(features: Features, residuals: Floats, weights: Floats) -> tuple[Floats, float]:
@@ -76,23 +80,22 @@ def _tune(features: Features, residuals: Floats, weights: Floats) -> tuple[Float
     for column, values in zip(features.place_columns, features.places.T.astype(np.float32), strict=True):
         distances[column] += np.abs(values[:queries, None] - values)
     flat = distances.reshape(columns, -1)
-    single = residuals.astype(np.float32)
+    summed = np.column_stack([weights, weights * residuals]).astype(np.float32)
     wanted = residuals[:queries]
     corner = np.mean(wanted**2) / 4 + 1e-30
     start = np.log(np.r_[np.full(columns, 16 / columns), 0.3])
 
     def objective(logs: Floats) -> tuple[float, Floats]:
         settings = np.exp(logs).astype(np.float32)
-        exponents = -settings[:-1] @ flat
+        exponents = np.dot(-settings[:-1], flat)
         kernels = np.exp(np.maximum(exponents, -40, out=exponents), out=exponents).reshape(queries, rows)
-        kernels *= weights.astype(np.float32)
         np.fill_diagonal(kernels, 0)
-        totals = kernels.sum(axis=1) + settings[-1]
-        means = kernels @ single / totals
+        totals, sums = (kernels @ summed).T
+        totals += settings[-1]
+        means = sums / totals
         sizes = np.sqrt((wanted - means) ** 2 + corner)
         pulls = ((wanted - means) / (sizes * sizes.mean() * totals)).astype(np.float32)
-        kernels *= pulls[:, None]
-        kernels *= single - means[:, None]
+        kernels *= np.column_stack([-pulls * means, pulls]) @ summed.T
         strays = (logs - start) / _PRIOR_DEVIATION
         slopes = np.r_[flat @ kernels.ravel(), pulls @ means] * settings
         return queries * math.log(sizes.mean()) + strays @ strays / 2, slopes + strays / _PRIOR_DEVIATION

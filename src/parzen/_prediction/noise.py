@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 
 from parzen._sample import Floats
 from parzen._threads import cached_property
@@ -47,6 +47,11 @@ class Noise(NamedTuple):
         below = np.r_[0, counts.cumsum()] + expit(guard)
         above = np.r_[counts[::-1].cumsum()[::-1], 0] + expit(-guard)
         return cls(nodes, np.log(below / above) + 1e-12 * np.arange(_NODES))  # Rounding must leave it rising.
+
+    @property
+    def reach(self) -> float:
+        """The size of the farther end of the central 90%."""
+        return float(np.abs(self.inverse(logit([0.05, 0.95]))).max())
 
     def odds(self, values: Floats) -> Floats:
         """The log odds of falling below the values."""

@@ -6,25 +6,35 @@ The fit is a linear trend plus Matérn kernels at some of the rows: the subset o
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 
 from parzen._prediction.features import Features
 from parzen._sample import Floats
+from parzen._threads import run_tasks
 
 _JITTER = 1e-7  # Of a kernel's height. It keeps coincident landmarks solvable.
 _REDUNDANT = 1e-4  # A landmark is left out if the others explain all but this share of its kernel, over the penalty.
-_VALUES_AT_ONCE = 1 << 20
-_PRIOR_DEVIATION = 1.2  # Of the logarithm of each setting. It steadies the search on few rows.
+_VALUES_AT_ONCE = 1 << 18
+_KEPT_BATCHES = 8  # The basis of so many is kept between the two passes of a fit, which takes one thread.
+_MOST_LANES = 16
+_PRIOR_DEVIATION = 1.0  # Of the logarithm of each setting. It steadies the search on few rows.
 _WIDEST_SEARCH = 12.0  # In those logarithms.
-_MOST_STEPS = 20
+_MOST_STEPS = 16
+_STIFFER = (
+    0.0,
+    2.5,
+    5.0,
+)  # Rises in the log of the first penalty. The best is the prior's centre, so noisy rows stay smooth.
 _SETTLED = 1e-4  # A step that gains this share of the loss is the last.
-_TUNING_ROWS = 1200, 8000  # At least and at most; between them, an eighth of the rows.
+_TUNING_ROWS = 1000, 8000  # At least and at most; between them, an eighth of the rows.
 
 
 class Effort(NamedTuple):
@@ -33,7 +43,7 @@ class Effort(NamedTuple):
     Attributes
     ----------
     tuning_landmarks, landmarks : the most in tuning, and in the fit
-    penalty : where tuning starts
+    penalty : the least at which tuning starts
     detail : how far it may lower the log of that penalty, and twice how far it may raise the log of each rate
     corner : where the loss turns from squares to absolute values, in standard deviations of the errors
     """
@@ -78,11 +88,20 @@ class Ridge:
         """The values, shaped (n, outputs)."""
         return _basis(features, self.rates, self.landmarks) @ self.coefficients
 
+    def plus_trend(self, multiple: float, trend: int, slope: float) -> Ridge:
+        """A multiple of this function, with a slope added to one trend."""
+        coefficients = multiple * self.coefficients
+        coefficients[len(self.landmarks) + trend] += slope
+        return replace(self, coefficients=coefficients)
+
     def with_variances(self, features: Features) -> tuple[Floats, Floats]:
         """The values, and their variance for noise of variance 1."""
-        basis = _basis(features, self.rates, self.landmarks)
-        whitened = blas.dtrmm(1.0, self.root.T, basis.T, lower=1)
-        return basis @ self.coefficients, np.einsum("ki,ki->i", whitened, whitened)
+        return self._with_variances(_basis(features, self.rates, self.landmarks))
+
+    def _with_variances(self, basis: Floats) -> tuple[Floats, Floats]:
+        half = len(self.root) // 2  # Two products skip half of the zeros and, unlike SciPy's dtrmm, release the GIL.
+        parts = basis[:, :half] @ self.root[:half, :half], basis @ self.root[:, half:]
+        return basis @ self.coefficients, np.sum([np.einsum("ik,ik->i", part, part) for part in parts], axis=0)
 
 
 def batches(rows: int, width: int) -> Iterator[slice]:
@@ -120,30 +139,66 @@ def _inverse_root(gram: Floats, kernels: Floats, tuning: Tuning) -> Floats:
 
 
 def fit_ridge(
-    features: Features, responses: Floats, weights: Floats, tuning: Tuning, most_landmarks: int
+    features: Features, responses: Floats, weights: Floats, tuning: Tuning, most_landmarks: int, workers: int
 ) -> tuple[Ridge, Floats, Floats]:
     """The fit, and at each row the values and variance of the fit without that row. Rows must be in random order."""
     candidates = features.places[:most_landmarks] * tuning.rates
     kernels = _matern(candidates, candidates)[0]
     _, pivots, rank, _ = lapack.dpstrf(kernels, tol=min(_REDUNDANT * tuning.penalty, 0.01))
-    chosen = pivots[:rank] - 1
-    landmarks = candidates[chosen]
+    landmarks = candidates[pivots[:rank] - 1]
 
     width = rank + len(tuning.trend_penalties) + 1
-    gram = np.zeros((width, width))
-    totals = np.zeros((width, responses.shape[1]))
-    for rows in batches(len(weights), width):
-        roots = np.sqrt(weights[rows, None])
-        basis = _basis(features.at(rows), tuning.rates, landmarks) * roots
-        gram += basis.T @ basis
-        totals += basis.T @ (responses[rows] * roots)
-    root = _inverse_root(gram, kernels[np.ix_(chosen, chosen)], tuning)
-    ridge = Ridge(tuning.rates, landmarks, root @ (root.T @ totals), root)
+    parts = list(batches(len(weights), width))
 
-    values = np.empty(responses.shape)
-    variances = np.empty(len(weights))
-    for rows in batches(len(weights), width):
-        values[rows], variances[rows] = ridge.with_variances(features.at(rows))
+    @lru_cache(maxsize=len(parts) if len(parts) <= _KEPT_BATCHES else 0)
+    def basis_of(part: int) -> Floats:
+        return _basis(features.at(parts[part]), tuning.rates, landmarks)
+
+    return _solve(parts, basis_of, responses, weights, tuning, landmarks, workers)
+
+
+def fit_differences(
+    ridge: Ridge, features: Features, responses: Floats, weights: Floats, tuning: Tuning, smoother: csr_array
+) -> tuple[Ridge, Floats, Floats]:
+    """The ridge fitted again to what an (n, n) smoother leaves of it and of the responses (Speckman 1988).
+
+    It then spends nothing on detail that the smoother can find. Also at each row its values, and the errors of both
+    together without that row.
+    """
+    basis = _basis(features, ridge.rates, ridge.landmarks)
+    differences = basis - smoother @ basis
+    rest = responses - smoother @ responses
+    refit, left_out, _ = _solve([slice(None)], lambda _: differences, rest, weights, tuning, ridge.landmarks, 1)
+    return refit, basis @ refit.coefficients, rest - left_out
+
+
+def _solve(
+    parts: list[slice],
+    basis_of: Callable[[int], Floats],
+    responses: Floats,
+    weights: Floats,
+    tuning: Tuning,
+    landmarks: Floats,
+    workers: int,
+) -> tuple[Ridge, Floats, Floats]:
+    """As ``fit_ridge``, from the basis in each part of the rows."""
+    width = len(landmarks) + len(tuning.trend_penalties) + 1
+    lanes = min(len(parts) // _KEPT_BATCHES + 1, _MOST_LANES)
+
+    def products(lane: int) -> Floats:
+        found = np.zeros((width, width + responses.shape[1]))
+        for part in range(lane, len(parts), lanes):
+            roots = np.sqrt(weights[parts[part], None])
+            basis = basis_of(part) * roots
+            found[:, :width] += basis.T @ basis
+            found[:, width:] += basis.T @ (responses[parts[part]] * roots)
+        return found
+
+    gram, totals = np.hsplit(np.sum(run_tasks(products, lanes, workers), axis=0), [width])
+    root = _inverse_root(gram, _matern(landmarks, landmarks)[0], tuning)
+    ridge = Ridge(tuning.rates, landmarks, root @ (root.T @ totals), root)
+    fits = run_tasks(lambda part: ridge._with_variances(basis_of(part)), len(parts), min(workers, lanes))
+    values, variances = map(np.concatenate, zip(*fits, strict=True))
     remainders = np.maximum(1 - weights * variances, 1e-9)
     return ridge, responses - (responses - values) / remainders[:, None], variances / remainders
 
@@ -165,14 +220,19 @@ def tune(features: Features, responses: Floats, weights: Floats, effort: Effort)
         settings = np.exp(logs)
         return Tuning(settings[features.place_columns], settings[columns + features.trend_columns], settings[-1])
 
+    def loss_at(logs: Floats) -> tuple[float, Callable[[], Tuning]]:
+        return _left_out_loss(features, responses, weights, tuning_of(logs), landmarks, effort.corner)
+
     def objective(logs: Floats) -> tuple[float, Floats]:
-        loss, slopes = _left_out_loss(features, responses, weights, tuning_of(logs), landmarks, effort.corner)
+        loss, find_slopes = loss_at(logs)
+        slopes = find_slopes()
         by_rates = np.bincount(features.place_columns, slopes.rates, columns)
         by_trends = np.bincount(features.trend_columns, slopes.trend_penalties, columns)
         strays = (logs - start) / _PRIOR_DEVIATION
         value = size * loss + strays @ strays / 2
         return value, size * np.r_[by_rates, by_trends, slopes.penalty] + strays / _PRIOR_DEVIATION
 
+    start = min((np.r_[start[:-1], start[-1] + rise] for rise in _STIFFER), key=lambda logs: loss_at(logs)[0])
     limits = start[:, None] + np.array([-_WIDEST_SEARCH, _WIDEST_SEARCH])
     limits[:columns, 1] = start[:columns] + effort.detail / 2
     limits[-1, 0] = start[-1] - effort.detail
@@ -183,8 +243,8 @@ def tune(features: Features, responses: Floats, weights: Floats, effort: Effort)
 
 def _left_out_loss(
     features: Features, responses: Floats, weights: Floats, tuning: Tuning, count: int, corner: float
-) -> tuple[float, Tuning]:
-    """The log of the mean size of the leave-one-out errors, and its slope in the logarithm of each setting."""
+) -> tuple[float, Callable[[], Tuning]]:
+    """The log of the mean size of the leave-one-out errors, and what finds its slope in the log of each setting."""
     places = features.places * tuning.rates
     landmarks = places[:count]
     count = len(landmarks)
@@ -202,22 +262,25 @@ def _left_out_loss(
     floor = corner**2 * np.square(errors).sum() / weights.sum() + 1e-20
     sizes = np.sqrt(np.square(errors).sum(axis=1) / weights + floor)
     total = weights @ sizes
-    by_error = errors * (1 / sizes + corner**2 * (weights @ (1 / sizes)) / weights.sum())[:, None] / total
 
-    # Back through the errors, the leverages and the solution, to the basis and the penalties.
-    by_residual = by_error / remainders
-    by_leverage = (by_residual * errors).sum(axis=1)[:, None]
-    pulled = influence.T @ by_residual
-    leaning = by_leverage * influence
-    curvature = influence.T @ leaning
-    by_penalties = pulled @ coefficients.T - curvature
-    by_kernels = np.hstack([basis @ pulled - by_residual, -residuals]) @ np.hstack([coefficients, pulled])[:count].T
-    by_kernels += 2 * (leaning[:, :count] - basis @ curvature[:, :count])
-    by_kernels *= roots
-    by_kernels[:count] += tuning.penalty * by_penalties[:count, :count]
-    by_kernels *= decays
-    by_rates = 2 * np.einsum("ij,ij->j", places, by_kernels @ landmarks)
-    by_rates -= by_kernels.sum(axis=1) @ places**2 + by_kernels.sum(axis=0) @ landmarks**2
-    by_trends = by_penalties.diagonal()[count:-1] * tuning.trend_penalties
-    by_penalty = tuning.penalty * (by_penalties[:count, :count] * (kernels[:count] + _JITTER * np.eye(count))).sum()
-    return float(np.log(total / weights.sum())), Tuning(by_rates, by_trends, by_penalty)
+    def slopes() -> Tuning:
+        """Back through the errors, the leverages and the solution, to the basis and the penalties."""
+        by_error = errors * (1 / sizes + corner**2 * (weights @ (1 / sizes)) / weights.sum())[:, None] / total
+        by_residual = by_error / remainders
+        by_leverage = (by_residual * errors).sum(axis=1)[:, None]
+        pulled = influence.T @ by_residual
+        leaning = by_leverage * influence
+        curvature = influence.T @ leaning
+        by_penalties = pulled @ coefficients.T - curvature
+        by_kernels = np.hstack([basis @ pulled - by_residual, -residuals]) @ np.hstack([coefficients, pulled])[:count].T
+        by_kernels += 2 * (leaning[:, :count] - basis @ curvature[:, :count])
+        by_kernels *= roots
+        by_kernels[:count] += tuning.penalty * by_penalties[:count, :count]
+        by_kernels *= decays
+        by_rates = 2 * np.einsum("ij,ij->j", places, by_kernels @ landmarks)
+        by_rates -= by_kernels.sum(axis=1) @ places**2 + by_kernels.sum(axis=0) @ landmarks**2
+        by_trends = by_penalties.diagonal()[count:-1] * tuning.trend_penalties
+        by_penalty = tuning.penalty * (by_penalties[:count, :count] * (kernels[:count] + _JITTER * np.eye(count))).sum()
+        return Tuning(by_rates, by_trends, by_penalty)
+
+    return float(np.log(total / weights.sum())), slopes

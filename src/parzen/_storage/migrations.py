@@ -76,6 +76,8 @@ def _with_source(kde: Fields, upgrade: Callable[[Fields], Fields]) -> Fields:
 
 
 def _to_format_4(old: Fields) -> Fields:
+    if old["kind"] == "conditional_kde" and old["smooth"]:
+        return old | {"smooth": old["smooth"] | {"forest": None, "support_slope": 0.0, "extent": 1e200}}
     return {"emphases": None} | old if old["kind"] == "spatial" else old
 
 

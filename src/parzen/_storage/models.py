@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from parzen._inputs.schema import Schema
+from parzen._prediction.details import Details, Steps
 from parzen._prediction.features import Coding, Features, features_of
+from parzen._prediction.forest import TREES, UNCUT, Forest
 from parzen._prediction.model import FREQUENCIES, ConditionalModel, Shares, SmoothPart
 from parzen._prediction.neighbours import Neighbours
 from parzen._prediction.noise import Noise
@@ -31,14 +33,21 @@ def write_model(model: ConditionalModel) -> dict[str, Any]:
 
 
 def _write_smooth(smooth: SmoothPart) -> dict[str, Any]:
-    near = smooth.neighbours
+    near = smooth.details.neighbours
+    steps = smooth.details.steps
     names = ("rates", "damping", "places", "residuals", "weights")
     return {
-        **vars(smooth),
+        **{name: value for name, value in vars(smooth).items() if name != "details"},
         **{name: vars(getattr(smooth, name)) for name in ("location", "log_scale", "shape")},
         "neighbours": near and {name: getattr(near, name) for name in names},
+        "forest": steps and _write_steps(steps),
         "noise": smooth.noise._asdict(),
     }
+
+
+def _write_steps(steps: Steps) -> dict[str, Any]:
+    nodes = {name: values.astype(np.float64) for name, values in vars(steps.forest).items()}
+    return {**nodes, "share": steps.share, "reach": steps.reach}
 
 
 def read_model(record: Record, schema: Schema) -> ConditionalModel:
@@ -85,6 +94,16 @@ def _read_ridge(record: Record, features: Features, outputs: int) -> Ridge:
     return Ridge(record.array("rates", axes), landmarks, coefficients, record.array("root", terms, terms))
 
 
+def _read_steps(record: Record, features: Features) -> Steps:
+    means = record.array("means", None)
+    axes, children = (record.array(key, len(means), above=-TINY) for key in ("axes", "children"))
+    cuts = record.array("cuts", len(means))
+    is_sound = len(means) >= TREES and axes.max() < len(features.place_columns)
+    require(is_sound and (children + (cuts < UNCUT)).max() < len(means), "the forest is unsound")
+    forest = Forest(axes.astype(np.intp), cuts, children.astype(np.intp), means)
+    return Steps(forest, record.number("share", 0, 1), record.number("reach", TINY))
+
+
 def _read_smooth(record: Record, features: Features) -> SmoothPart:
     located = features.beside(np.zeros(1), np.zeros(1))
     neighbours = None
@@ -104,9 +123,11 @@ def _read_smooth(record: Record, features: Features) -> SmoothPart:
         centre=record.number("centre"),
         spread=record.number("spread", TINY),
         location=_read_ridge(record.record("location"), features, 1),
-        neighbours=neighbours,
+        details=Details(neighbours, _read_steps(record.record("forest"), features) if record.has("forest") else None),
         log_scale=_read_ridge(record.record("log_scale"), located, 1),
         log_scale_range=record.array("log_scale_range", 2),
+        support_slope=record.number("support_slope"),
+        extent=record.number("extent", TINY),
         noise=noise,
         shape=_read_ridge(record.record("shape"), located, FREQUENCIES),
     )
