@@ -41,15 +41,6 @@ def test_small_problems_load_no_compiler_and_no_scipy():
     """) == ["False", "False", "False"]
 
 
-def test_a_small_default_of_two_columns_loads_no_compiler():
-    assert run("""
-        data = rng.normal(size=(2000, 2))
-        f = parzen.kde(data)  # Its warps are SciPy's splines.
-        f.pdf(data), f.logpdf(data), f.grid(256), f.sample(10)
-        print("numba" in sys.modules)
-    """) == ["False"]
-
-
 @needs_fork
 def test_a_forked_child_gets_the_same_answers():
     assert run("""

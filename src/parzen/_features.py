@@ -19,7 +19,7 @@ from parzen._api.joint import fit_joint, suits_joint
 from parzen._inputs.resolve import read_inputs
 from parzen._inputs.schema import Labels
 from parzen._inputs.table import named_columns, native, read_table
-from parzen._joint.fitting import sorted_order
+from parzen._joint.rows import sorted_order
 from parzen._kde import kde
 from parzen._sample import Floats
 

@@ -137,6 +137,15 @@ def run_tasks(task: Callable[[int], T], count: int, workers: int | None) -> list
     return results
 
 
+def run_quietly(task: Callable[[int], T], count: int, workers: int | None) -> list[T]:
+    """As ``run_tasks``, for a step of a longer job: neither the tasks nor their own tasks report progress."""
+    quiet = progress_listener.set(None)
+    try:
+        return run_tasks(task, count, workers)
+    finally:
+        progress_listener.reset(quiet)
+
+
 def run_ranges(task: Callable[[int, int], T], size: int, step: int, workers: int | None) -> list[T]:
     """Return ``task(start, stop)`` for even ranges of at most ``step`` that cover ``range(size)``.
 
@@ -154,10 +163,6 @@ def run_rounds(task: Callable[[int, int, int], None], size: int, step: int, lane
     listener = progress_listener.get()
     for turn in range(rounds):
         edges = [size * (turn * lanes + lane) // (rounds * lanes) for lane in range(lanes + 1)]
-        quiet = progress_listener.set(None)
-        try:
-            run_tasks(lambda lane, edges=edges: task(lane, edges[lane], edges[lane + 1]), lanes, workers)  # type: ignore[misc]
-        finally:
-            progress_listener.reset(quiet)
+        run_quietly(lambda lane, edges=edges: task(lane, edges[lane], edges[lane + 1]), lanes, workers)  # type: ignore[misc]
         if listener:
             listener(turn + 1, rounds)

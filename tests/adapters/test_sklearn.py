@@ -34,8 +34,8 @@ def both(X, weights=None, **options):
 @parametrize_with_checks([KernelDensity(), KernelDensity(bandwidth="auto"), KDEOutlierDetector(), KDEClassifier()])
 def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):
     # These check the interface with hundreds of fits, so each tries the fewest pilots.
-    for name, value in {"_SIZES": (1,), "_INDEPENDENCE": (), "_ENOUGH_HELD": 1, "_ENOUGH_FOR_MAPS": 1}.items():
-        monkeypatch.setattr(f"parzen._joint.fitting.{name}", value)
+    for name, value in {"_SIZES": (1,), "_INDEPENDENCE": (), "_ENOUGH_HELD": 1}.items():
+        monkeypatch.setattr(f"parzen._joint.search.{name}", value)
     check(estimator)
 
 

@@ -185,7 +185,7 @@ def test_a_few_rows_give_a_density(rows):
 
 def test_progress_can_stop_a_fit():
     def stop(done, total):
-        if (done, total) == (1, 6):
+        if (done, total) == (1, 8):
             raise KeyboardInterrupt
 
     with parzen.progress(stop), pytest.raises(KeyboardInterrupt):

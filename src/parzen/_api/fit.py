@@ -54,6 +54,12 @@ def check_settings(boundary: str, rtol: float, workers: int | None) -> None:
         raise ValueError(f"workers={workers!r} must be a positive whole number, or None for all cores")
 
 
+def bare_mixture(sample: Sample, schema: Schema, smoothing: Smoothing, rtol: float) -> Mixture:
+    """One fixed kernel on each row, with nothing done about the bounds."""
+    domains = tuple([column.domain for column in schema.columns])
+    return Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
+
+
 def assemble(
     sample: Sample,
     schema: Schema,
@@ -76,8 +82,7 @@ def assemble(
     ties = smoothing.ties
     if ties is not None:
         smoothing = replace(smoothing, ties=None)
-    domains = tuple([column.domain for column in schema.columns])
-    mixture = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol, smoothing.root)
+    mixture = bare_mixture(sample, schema, smoothing, rtol)
     if adaptive:
         _check_can_adapt(smoothing.kernels, boundary)
         mixture = mixture if sample.dimension == 1 else adapted(mixture)
@@ -98,14 +103,18 @@ def _check_can_adapt(kernels: tuple[AnyKernel, ...], boundary: str) -> None:
         raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
 
 
+def default_ties(sample: Sample, found: Ties, assumption: str) -> Ties:
+    """The ties of a column, with what only all its rows or their order can show."""
+    ties = with_far_codes(sample, found)
+    return ties if assumption == "independent" else with_stays(sample, ties)
+
+
 def _with_column_model(f: KDE, ties: Ties | None, finds_edges: bool, is_pooled: bool) -> KDE:
     """The default estimate, from the fixed one. Its warnings go: they are about what one bandwidth cannot do."""
     sample, schema, (column,) = f._sample, f._schema, f._schema.columns
     positive = without_log_zeros(sample, schema)
     found = ties or find_ties(positive)
-    ties = with_far_codes(positive, found)
-    if f._assumption != "independent":
-        ties = with_stays(positive, ties)
+    ties = default_ties(positive, found, f._assumption)
     if positive is not sample:
         ties = with_log_zeros(ties, 1 - positive.total / sample.total)
     finds_edges = finds_edges and column.domain.is_whole_line

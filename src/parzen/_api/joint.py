@@ -12,9 +12,11 @@ import numpy as np
 from parzen._adaptive.column import fit_smooth_part
 from parzen._api import describe
 from parzen._api.estimate import KDE
+from parzen._api.fit import bare_mixture, default_ties
 from parzen._api.grid import Grid, working_axes
 from parzen._api.inference import wanted_orders
 from parzen._api.results import AsymptoticError, Region, probability
+from parzen._bandwidth.choose import select
 from parzen._column.masses import NO_MASSES
 from parzen._column.ties import find_ties
 from parzen._density import expectations, slicing
@@ -24,8 +26,9 @@ from parzen._geometry.domain import Domain
 from parzen._inputs.resolve import Inputs
 from parzen._inputs.schema import Labels, Schema, per_column, shaped
 from parzen._inputs.smoothing import resolve_smoothing
-from parzen._joint.fitting import FOLDS, MOST_ROWS, WarpedTable, deal, fit_stack, sorted_order
+from parzen._joint.fitting import fit_stack, for_later_rows
 from parzen._joint.margins import ColumnModel
+from parzen._joint.rows import FOLDS, MOST_ROWS, folds_of
 from parzen._joint.shape import StackLogDensity, relative_derivatives
 from parzen._joint.stack import Stack, StackedMixture
 from parzen._kernels.categories import CategoryKernel
@@ -68,8 +71,7 @@ def fit_joint(
     smoothing = resolve_smoothing(sample, schema, inputs.kernels, given, None, adjust, "diagonal")
     smoothing = replace(smoothing, warnings=(), ties=None)
     factors = [1.0 if each is None else each for each in per_column(adjust, schema.names, "adjust", is_numbers)]
-    domains = tuple(column.domain for column in schema.columns)
-    mixture = Mixture((Component(sample),), smoothing.kernels, smoothing.scales, domains, rtol)
+    mixture = bare_mixture(sample, schema, smoothing, rtol)
     about_rows = (inputs.dropped, None, inputs.is_kept, dependence, len(inputs.chains or ()))
     start = KDE(schema, sample, smoothing, mixture, "auto", True, *about_rows)
     return fitted(start, margins_of(start, finds_edges, lists_masses), np.array(factors, np.float64))
@@ -77,30 +79,40 @@ def fit_joint(
 
 def margins_of(f: KDE, finds_edges: bool, lists_masses: bool = True) -> list[ColumnModel | Floats]:
     """The model of each column alone; or its levels, if it holds categories or nothing but point masses."""
-    margins: list[ColumnModel | Floats] = []
-    for j, column in enumerate(f._schema.columns):
-        values = f._sample.select([j])
-        if isinstance(column.codec, Labels):
-            margins.append(np.arange(float(len(column.codec.levels))))
-        elif values.low[0] == values.high[0] or not (ties := find_ties(values, lists_masses)).masses.smooth_share:
-            margins.append(np.unique(values.columns))
-        else:
-            settings = replace(f._settings_of(j), adjust=1.0)
-            smooth = fit_smooth_part(values, ties, settings, finds_edges and column.domain.is_whole_line)
-            margins.append(ColumnModel(ties, smooth, column.is_log))
-    if lists_masses and not any(
-        isinstance(margin, ColumnModel) for margin in margins
-    ):  # Kernels need a column to spread in.
-        return margins_of(f, finds_edges, lists_masses=False)
+    margins = [_margin(f, position, finds_edges, lists_masses) for position in range(f.dimension)]
+    if lists_masses and not any(isinstance(margin, ColumnModel) for margin in margins):
+        return margins_of(f, finds_edges, lists_masses=False)  # Kernels need a column to spread in.
     return margins
+
+
+def _margin(f: KDE, position: int, finds_edges: bool, lists_masses: bool) -> ColumnModel | Floats:
+    column, values = f._schema.columns[position], f._sample.select([position])
+    if isinstance(column.codec, Labels):
+        return np.arange(float(len(column.codec.levels)))
+    if values.low[0] == values.high[0]:
+        return values.low
+    alone = select(
+        values, "auto", [f._mixture.kernels[position]], False, (f._schema.label(position),), (column.domain,)
+    )
+    ties = (
+        default_ties(values, alone.ties or find_ties(values), f._assumption)
+        if lists_masses
+        else find_ties(values, False)
+    )
+    if not ties.masses.smooth_share:
+        return np.unique(values.columns)
+    settings = replace(f._settings_of(position), bandwidth=alone.bandwidth.item(), adjust=1.0)
+    smooth = fit_smooth_part(values, ties, settings, finds_edges and column.domain.is_whole_line)
+    return ColumnModel(ties, smooth, column.is_log)
 
 
 def fitted(start: KDE, margins: list[ColumnModel | Floats], adjust: Floats) -> JointKDE:
     """The estimate of a fixed one's rows, within the bounds that the margins have."""
     dependence = start._dependence
     chain_share = dependence.smoothing_size / start._sample.effective_size if dependence.blocks else 0.0
-    table = WarpedTable.of(start._sample, margins, chain_share)
-    stack = fit_stack(table, adjust[[levels is None for levels in table.levels]], start.rtol)
+    stack = fit_stack(start._sample, margins, adjust, start.rtol, chain_share)
+    if dependence.blocks:
+        stack = for_later_rows(stack, dependence.effective_size)
     columns = [
         replace(column, domain=margin.smooth.domains[0]) if isinstance(margin, ColumnModel) else column
         for column, margin in zip(start._schema.columns, margins, strict=True)
@@ -191,13 +203,14 @@ class JointKDE(KDE):
         if (levels := self._stack.levels[position]) is not None:
             pad = 0.0 if position in self._mixture.discrete else self._mixture.scales.item(position)
             return levels.item(0) - pad, levels.item(-1) + pad
-        low, high = np.quantile(self._seeded_draws[position], [_GRID_TAIL, 1 - _GRID_TAIL]).tolist()
-        if self._source is None:
-            low, high = min(low, self._sample.low.item(position)), max(high, self._sample.high.item(position))
+        ends = [] if self._source else [self._sample.low.item(position), self._sample.high.item(position)]
+        if self._source or self.effective_size < 2 / _GRID_TAIL:  # More rows reach as far themselves.
+            ends += np.quantile(self._seeded_draws[position], [_GRID_TAIL, 1 - _GRID_TAIL]).tolist()
+        low, high = min(ends), max(ends)
         domain, pad = self._mixture.domains[position], (high - low) / 20 or self._mixture.scales.item(position)
         return max(low - pad, domain.low), min(high + pad, domain.high)
 
-    @property
+    @cached_property
     def _pictured(self) -> KDE:
         """What a map shows. It has no room for lines of point masses, so it spreads each over half a bandwidth."""
         if not (listed := self._listed_values):
@@ -225,8 +238,7 @@ class JointKDE(KDE):
         return {j: values for j, values in listed.items() if len(values) and j not in self._mixture.discrete}
 
     def _fixed(self, schema: Schema) -> KDE:
-        domains = tuple(column.domain for column in schema.columns)
-        mixture = Mixture((Component(self._sample),), self._mixture.kernels, self._mixture.scales, domains, self.rtol)
+        mixture = bare_mixture(self._sample, schema, self._smoothing, self.rtol)
         return KDE(**_state(self, _schema=schema, _mixture=mixture, _masses=NO_MASSES))
 
     def _moments(self, position: int) -> tuple[float, float]:
@@ -325,14 +337,11 @@ class JointKDE(KDE):
                 "conditional; fit with adaptive=False"
             )
         sample, start = self._sample, self._fixed(self._schema)
-        order = sorted_order(sample.columns)
-        folds = np.empty(sample.rows, np.intp)
-        folds[order] = deal(sample.columns[:, order], np.random.default_rng(1))
+        folds = folds_of(sample.columns, np.random.default_rng(1))
         margins = margins_of(start, False, lists_masses=bool(self._listed_values))
         logs = np.empty(sample.rows)
         for fold in range(min(FOLDS, folds.max() + 1)):
-            table = WarpedTable.of(slicing.rows_of(sample, folds != fold), margins)
-            stack = fit_stack(table, np.array(self._adjust)[[levels is None for levels in table.levels]], self.rtol)
+            stack = fit_stack(slicing.rows_of(sample, folds != fold), margins, np.array(self._adjust), self.rtol)
             logs[folds == fold] = stack.logpdf(sample.columns[:, folds == fold])
         slope = self._schema.log_slope(sample.columns)
         return logs if slope is None else logs + slope

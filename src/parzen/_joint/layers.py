@@ -17,8 +17,6 @@ from parzen._sums.problem import Mesh, Sources, grid_points
 from parzen._threads import cached_property
 
 _PAIRS_AT_ONCE = 1 << 16
-_MOST_CROSS_TERM = 250.0  # The factors of a kernel then stay within the range of floats.
-_MOST_FACTORS = 1 << 19
 _CERTAIN = 8.5  # In deviations. A normal has less than 1e-17 beyond.
 _FAINTEST = -700.0  # A log weight, relative to the largest.
 
@@ -62,10 +60,8 @@ class NormalLayer:
         return self.inverse @ (points - self.mean)
 
     @cached_property
-    def _sources(self) -> tuple[Sources, Sources]:
-        """The whitened centres, for small sums and for those that are worth loading the compiled loops."""
-        sample = Sample.of(self.whitened(self.centres), self.weights, workers=self.workers)
-        return Sources(sample), Sources(sample, is_warm=True)
+    def _sources(self) -> Sources:
+        return Sources(Sample.of(self.whitened(self.centres), self.weights, workers=self.workers))
 
     @cached_property
     def _radius(self) -> float:
@@ -78,9 +74,7 @@ class NormalLayer:
             gaps = np.maximum(np.sqrt(gaps) - self._radius, 0) ** 2
         return self.log_peak - gaps / 2
 
-    def add_logs(
-        self, logs: Floats, points: Floats, offsets: Floats, rtol: float, spare: float, is_large: bool
-    ) -> None:
+    def add_logs(self, logs: Floats, points: Floats, offsets: Floats, rtol: float, spare: float) -> None:
         """Add this layer, times ``exp(offsets)``, to log densities. It may leave out ``spare`` times each."""
         whitened = self.whitened(points)
         bounds = self.log_bounds(whitened) + offsets
@@ -90,17 +84,19 @@ class NormalLayer:
         if len(self.weights) == 1:
             logs[near] = np.logaddexp(logs[near], bounds[near])
             return
-        factors = [Factor(kernel_named("gaussian").density, 1.0)] * len(points)
-        scales = offsets[near] + (self.log_peak + len(points) * math.log(2 * math.pi) / 2)
-        floor = float((logs[near] - scales).min()) + math.log(spare / rtol)
-        sums = kernel_sum(self._sources[is_large], factors, whitened.take(near, axis=1), rtol=rtol, log_floor=floor)
-        logs[near] = np.logaddexp(logs[near], sums.logs() + scales)
+        floor = float((logs[near] - offsets[near]).min()) + math.log(spare / rtol)
+        logs[near] = np.logaddexp(logs[near], self.logs(whitened.take(near, axis=1), rtol, floor) + offsets[near])
+
+    def logs(self, whitened: Floats, rtol: float, log_floor: float) -> Floats:
+        """The log density, within ``rtol`` of the larger of itself and the floor."""
+        factors = [Factor(kernel_named("gaussian").density, 1.0)] * len(whitened)
+        scale = self.log_peak + len(whitened) * math.log(2 * math.pi) / 2
+        return kernel_sum(self._sources, factors, whitened, rtol=rtol, log_floor=log_floor - scale).logs() + scale
 
     def on_grid(self, axes: Sequence[Floats], tolerance: float) -> tuple[tuple[slice, ...], Floats] | None:
         """Where among increasing axes the layer matters, and its density there, within ``tolerance`` of its peak.
 
-        Warped axes are not even. So the kernel is split into a narrower one, summed on an even mesh, and a product
-        kernel that carries the mesh to the axes. The trapezoid rule's error in that convolution is known.
+        Warped axes are not even, so it is summed on a mesh and carried to them, as in ``planes.py``.
         """
         digits = math.log(2 * len(axes) / tolerance)
         reach = math.sqrt(2 * digits) * self.deviations
@@ -109,8 +105,6 @@ class NormalLayer:
         axes = [axis[part] for axis, part in zip(axes, box, strict=True)]
         if not (nodes := math.prod(map(len, axes))):
             return None
-        if len(axes) == 2 and (values := self._by_products(*axes)) is not None:
-            return box, values
         covariance = self.root @ self.root.T
         least = np.linalg.eigvalsh(covariance / np.outer(self.deviations, self.deviations))[0]
         widths = self.deviations * math.sqrt(max(least, 1e-300) / 2)
@@ -120,7 +114,7 @@ class NormalLayer:
         if np.log(counts).sum() > math.log(2 * nodes):
             floor = self.log_peak + math.log(self.weights.max() * tolerance)
             logs = np.full(nodes, floor)
-            self.add_logs(logs, grid_points(axes), np.zeros(nodes), tolerance, 1.0, nodes * len(self.weights) > 1 << 22)
+            self.add_logs(logs, grid_points(axes), np.zeros(nodes), tolerance, 1.0)
             return box, (np.exp(logs) - math.exp(floor)).reshape(list(map(len, axes)))
         mesh = [low + step * np.arange(count) for low, step, count in zip(lows, steps, counts, strict=True)]
         root = np.linalg.cholesky(covariance - np.diag(widths**2)).astype(np.float64)
@@ -132,22 +126,6 @@ class NormalLayer:
             carriers = np.exp(np.maximum(((even[:, None] - axis) / width) ** 2 / -2, -100)) / math.sqrt(2 * math.pi)
             values = np.tensordot(values, carriers, (0, 0))
         return box, values
-
-    def _by_products(self, x: Floats, y: Floats) -> Floats | None:
-        """On two axes, as one matrix product; None where that is dear or would overflow.
-
-        A kernel is a function of x, times one of y, times exp(-bxy), and all kernels share the last.
-        """
-        (a, b), (_, c) = self.inverse.T @ self.inverse
-        x, y = x - self.mean[0], y - self.mean[1]
-        across, up = (self.centres - self.mean)[..., None]
-        largest = abs(b) * max(np.abs(x).max(), np.abs(across).max()) * max(np.abs(y).max(), np.abs(up).max())
-        if largest > _MOST_CROSS_TERM or len(across) * (len(x) + len(y)) > _MOST_FACTORS:
-            return None
-        least = -2.5 * largest - 40
-        first = np.exp(np.maximum(b * up * (x - across / 2) - a / 2 * (x - across) ** 2, least))
-        second = np.exp(np.maximum(b * across * (y - up / 2) - c / 2 * (y - up) ** 2, least))
-        return (first.T * self.weights) @ second * np.exp(self.log_peak - np.outer(b * x, y))
 
     def log_orthant(self, points: Floats, upper: bool, rtol: float) -> Floats:
         """The log of the layer's probability below (or above) each point, in at most two columns."""
@@ -161,7 +139,7 @@ class NormalLayer:
         if len(points) == 1:
             kernel = kernel_named("gaussian")
             factor = Factor(kernel.survival if upper else kernel.cumulative, 1.0)
-            return self.log_share + kernel_sum(self._sources[0], [factor], self.whitened(points), rtol=rtol).logs()
+            return self.log_share + kernel_sum(self._sources, [factor], self.whitened(points), rtol=rtol).logs()
         chances = np.empty(points.shape[1])
         for start in range(0, len(chances), step := max(_PAIRS_AT_ONCE // len(self.weights), 1)):
             x, y = (

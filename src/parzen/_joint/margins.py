@@ -10,6 +10,7 @@ from parzen._column.ties import Ties
 from parzen._density.mixture import Mixture
 from parzen._joint.warps import Warp, greville
 from parzen._sample import Floats
+from parzen._threads import cached_property
 
 CHARTS = 3
 """Straight, which keeps linear relations; unskewed, which straightens products and powers; and normal scores."""
@@ -17,7 +18,9 @@ CHARTS = 3
 _STRAIGHT = 30.0  # In deviations. Beyond, even the straight warp takes logarithms, so that no row swamps the others.
 _QUANTILES = 256
 _KNOT_STEP = 0.2  # In the asinh of deviations.
-_SCORE_KNOTS = 96
+_SCORE_KNOTS = 512
+_ROWS_A_KNOT = 4
+_MOST_SORTED = 1 << 13
 _BEYOND_BOUND = 0.1  # The probability that a warp's curve puts past a bound, so that it is smooth there.
 _UNSKEWED_SHARE = 0.01  # Of the distribution behind the normal scores. It keeps them rising across voids.
 
@@ -30,7 +33,28 @@ class ColumnModel:
     smooth: Mixture
     is_log: bool
 
-    def unrounded(self, values: Floats, shares: Floats) -> Floats:
+    @cached_property
+    def _centre_and_spread(self) -> tuple[float, float]:
+        """Rough ones, from the smooth part's kernels."""
+        parts = self.smooth.components
+        centres = np.concatenate([part.sample.columns[0] for part in parts])
+        weights = np.concatenate([part.sample.weights for part in parts])
+        order = centres.argsort()
+        levels = weights[order].cumsum()
+        low, middle, high = np.interp(np.array([0.16, 0.5, 0.84]) * levels[-1], levels, centres[order])
+        return middle, (high - low) / 2 + self.smooth.scales.item(0)
+
+    def deviations(self, values: Floats) -> Floats:
+        centre, spread = self._centre_and_spread
+        return (values - centre) / spread
+
+    def places_in_cells(self, count: int, rng: np.random.Generator) -> Floats | float:
+        """For so many rows, how far through its rounding cell or point mass each is taken to lie."""
+        if self.ties.rounding is None and not len(self.ties.masses.values):
+            return 0.5
+        return (rng.permutation(count) + 0.5) / count
+
+    def unrounded(self, values: Floats, shares: Floats | float) -> Floats:
         """Each value moved to this share of the way through its rounding cell. Point masses stay."""
         if (rounding := self.ties.rounding) is None or not rounding.step:
             return values
@@ -47,17 +71,21 @@ class ColumnModel:
         is_smooth = masses.labels(values) == 0
         if np.count_nonzero(is_smooth) > 1:
             values, weights = values[is_smooth], weights[is_smooth]
-        order = values.argsort()
+        extremes = np.array([values.min(), values.max()])
+        count = len(values)
+        some = np.arange(0, count, 1 + count // _MOST_SORTED)
+        order = some[values[some].argsort()]
         values, weights = values[order], weights[order]
         levels = (weights.cumsum() - weights / 2) / weights.sum()
         quantiles = np.interp((np.arange(_QUANTILES) + 0.5) / _QUANTILES, levels, values)
         centre, unit = _centre_and_unit(quantiles, self.smooth.scales.item(0))
 
-        ends = np.clip([values[0] - unit / 4, values[-1] + unit / 4], domain.low, domain.high)
+        ends = np.clip(extremes + np.array([-unit, unit]) / 4, domain.low, domain.high)
         first, last = np.arcsinh((ends - centre) / unit)
         even = centre + unit * np.sinh(np.linspace(first, last, int((last - first) / _KNOT_STEP) + 3)[1:-1])
-        scored = np.interp(ndtr(np.linspace(-3, 3, min(_SCORE_KNOTS, len(values) // 4 + 2))), levels, values)
+        scored = np.interp(ndtr(np.linspace(-3, 3, min(_SCORE_KNOTS, count // _ROWS_A_KNOT + 2))), levels, values)
         knots = np.unique(np.r_[ends, even, scored])
+        knots = np.union1d(knots, (knots[1:] + knots[:-1]) / 2)  # These follow the voids between heaps.
         knots = knots[np.append(True, np.diff(knots) > 1e-9 * np.maximum(unit, np.abs(knots[1:] - centre)))]
         places = greville(knots)
 

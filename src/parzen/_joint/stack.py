@@ -8,41 +8,23 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from parzen._column.masses import NO_MASSES, Masses
 from parzen._density.mixture import Mixture
+from parzen._joint.charts import NEGLIGIBLE, WarpedLayers
 from parzen._joint.layers import NormalLayer
 from parzen._joint.warps import Warp
 from parzen._sample import Floats
 from parzen._sums.problem import grid_points
-from parzen._threads import cached_property, progress_listener, run_tasks
+from parzen._threads import cached_property, progress_listener, run_quietly, run_tasks
 
 CDF_DRAWS = 1 << 18
-_VALUES_AT_ONCE = 1 << 18
-_LARGE_SUM = 1 << 27  # Pairs of a kernel and a point, from which the compiled loops pay for their loading.
-_GRID_SHARE = 1e-3  # Of rtol, for each layer. Their errors add up, and a warp can magnify them.
+_VALUES_AT_ONCE = 1 << 20
 _WITHIN_MASS = 7  # Points across a point mass's interval, to condition on it.
 _UNDERFLOW = 39.0  # In deviations.
 _FAINTEST = -700.0  # A layer's log share.
-_NEGLIGIBLE = -45.0  # The same, for integrals.
-
-
-class WarpedLayers(NamedTuple):
-    """One chart: a warp for each continuous column, and layers on the warped columns."""
-
-    warps: tuple[Warp, ...]
-    layers: tuple[NormalLayer, ...]
-
-    def forward(self, points: Floats, within: float | None = 0.5) -> tuple[Floats, Floats]:
-        """The warped points, and the log of the Jacobian."""
-        warped, logs = np.empty(points.shape), np.zeros(points.shape[1])
-        for j, warp in enumerate(self.warps):
-            warped[j], slopes = warp.forward(points[j], within)
-            logs += slopes
-        return warped, logs
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,58 +68,39 @@ class Stack:
         """Within ``rtol``. ``within`` says what to make of point masses, as for ``Warp.forward``."""
         logs = np.where(np.isnan(points).any(axis=0), np.nan, -np.inf)
         (live,) = (np.isfinite(points).all(axis=0) & self.codes(points)[1]).nonzero()
-        is_large = len(live) * sum(len(layer.weights) for layer in self.layers) > _LARGE_SUM
         batches = np.array_split(live, 1 + len(live) * len(points) // _VALUES_AT_ONCE)
 
         def evaluate(index: int) -> None:
             quiet = progress_listener.set(None)
             try:
-                logs[batches[index]] = self._logs(points.take(batches[index], axis=1), within, is_large)
+                logs[batches[index]] = self._logs(points.take(batches[index], axis=1), within)
             finally:
                 progress_listener.reset(quiet)
 
         run_tasks(evaluate, len(batches), 1)
         return logs
 
-    def _logs(self, points: Floats, within: float | None, is_large: bool) -> Floats:
+    def _logs(self, points: Floats, within: float | None) -> Floats:
+        numbers = self.codes(points)[0]
+        firsts = np.cumsum([0, *map(len, self.discrete.values())], dtype=np.intp)[:-1, None]
+        codes = np.array(numbers, np.intp).reshape(len(numbers), points.shape[1]) + firsts
+        rtol = max(self.rtol, 1e-16) / len(self.charts)
         logs = np.full(points.shape[1], -np.inf)
-        codes = self.codes(points)[0]
-        warped = [chart.forward(points[self.continuous], within) for chart in self.charts]
-        rtol = max(self.rtol, 1e-16) / 2
-        for number, layer in self._quickest_first:
-            places, offsets = warped[number]
-            for table, numbers in zip(layer.tables, codes, strict=True):
-                offsets = offsets + np.log(table)[numbers]
-            layer.add_logs(logs, places, offsets, rtol, rtol / len(self.layers), is_large)
+        for chart in self.charts:
+            logs = chart.add_logs(logs, points[self.continuous], codes, within, rtol)
         return logs
-
-    @cached_property
-    def _quickest_first(self) -> list[tuple[int, NormalLayer]]:
-        """Each layer with its chart's number. The more of the density is known, the more terms can be left out."""
-        numbered = [(number, layer) for number, chart in enumerate(self.charts) for layer in chart.layers]
-        return sorted(numbered, key=lambda pair: (len(pair[1].weights) > 1, -pair[1].log_share))
 
     def grid(self, axes: Sequence[Floats]) -> Floats:
         """The smooth part on increasing axes, within ``rtol`` of its peak."""
-        shape = list(map(len, axes))
         if self.discrete or len(axes) == 1:
             return self._grid_by_level(axes) if len(self.continuous) > 1 else self._at_nodes(axes)
-        grid = np.zeros(shape)
-        for chart in self.charts:
-            pairs = [warp.forward(axis, None) for warp, axis in zip(chart.warps, axes, strict=True)]
-            orders = [warped.argsort(kind="stable") for warped, _ in pairs]  # A bound's image lies further in.
-            ordered = [warped[order] for (warped, _), order in zip(pairs, orders, strict=True)]
-            part = np.zeros(shape)
-            for layer in chart.layers:
-                if layer.log_share > _NEGLIGIBLE and (
-                    found := layer.on_grid(ordered, max(self.rtol * _GRID_SHARE, 1e-15))
-                ):
-                    part[found[0]] += found[1]
-            for j, ((_, slopes), order) in enumerate(zip(pairs, orders, strict=True)):
-                part = part.take(order.argsort(), axis=j) if (np.diff(order) < 0).any() else part
-                part.swapaxes(j, -1)[...] *= np.exp(slopes)
-            grid += part
-        return np.maximum(grid, 0.0, out=grid)
+        tolerance = max(self.rtol, 1e-13) / 2
+        parts = run_quietly(
+            lambda k: self.charts[k].grid(axes, tolerance),
+            len(self.charts),
+            self.layers[0].workers if len(axes) == 2 else 1,
+        )
+        return np.maximum(sum(parts), 0.0)
 
     def _at_nodes(self, axes: Sequence[Floats]) -> Floats:
         return np.exp(self.logpdf(grid_points(axes), None)).reshape(list(map(len, axes)))
@@ -276,16 +239,17 @@ class Stack:
         """Points and probabilities that integrate against the smooth part: Gauss-Legendre panels in each chart."""
         nodes, weights = np.polynomial.legendre.leggauss(5)
         points, chances = [], []
-        for (warp,), layers in self.charts:
-            if not (live := [layer for layer in layers if layer.log_share > _NEGLIGIBLE]):
+        for chart in self.charts:
+            (warp,) = chart.warps
+            if not (live := [layer for layer in chart.layers if layer.log_share > NEGLIGIBLE]):
                 continue
             breaks = np.concatenate([np.arange(-64, 65) / 16, *(layer.breaks() for layer in live)])
             breaks = np.union1d(breaks, warp.intervals.clip(breaks.min(), breaks.max()))
             radii = np.diff(breaks)[:, None] / 2
             warped = (breaks[:-1, None] + radii * (nodes + 1)).reshape(1, -1)
-            logs = np.full(warped.size, -np.inf)
-            for layer in live:
-                layer.add_logs(logs, warped, np.zeros(warped.size), 1e-9, 1e-12, False)
+            logs = chart.add_warped_logs(
+                np.full(warped.size, -np.inf), warped, np.empty((0, warped.size), np.intp), 1e-9
+            )
             is_smooth = warp.intervals.T.ravel().searchsorted(warped[0]) % 2 == 0
             points.append(warp.backward(warped[0, is_smooth]))
             chances.append((np.exp(logs) * (radii * weights).ravel())[is_smooth])

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from parzen import _loops
 from parzen._column.masses import NO_MASSES, Masses
 from parzen._geometry.domain import Domain
 from parzen._sample import Floats
@@ -47,17 +47,15 @@ class Warp:
     is_log: bool = False
 
     @cached_property
-    def _spline(self) -> Any:
-        from scipy.interpolate import BSpline, PPoly
-
-        return PPoly.from_spline(BSpline(np.pad(self._unit(self.knots), DEGREE, "edge"), self.coefficients, DEGREE))
-
-    @cached_property
-    def _length(self) -> float:
-        return float(np.median(np.diff(self.knots)))
-
-    def _unit(self, x: Floats) -> Floats:
-        return (x - self.knots[len(self.knots) // 2]) / self._length
+    def _pieces(self) -> Floats:
+        """For each interval, g at its start, and the three Bernstein coefficients of g's slope."""
+        padded = np.pad(self.knots, DEGREE - 1, "edge")
+        middles = DEGREE * np.diff(self.coefficients) / (padded[DEGREE:] - padded[:-DEGREE])
+        gaps = np.diff(padded[1:-1])
+        before, after = gaps[:-1], gaps[1:]
+        slopes = middles[:-1] + before / (before + after) * np.diff(middles)
+        values = self.coefficients[1:-1] + (slopes * before - middles[:-1] * after) / DEGREE
+        return np.column_stack([values[:-1], slopes[:-1], middles[1:-1], slopes[1:]])
 
     @property
     def _is_plain(self) -> bool:
@@ -66,15 +64,15 @@ class Warp:
     def _curve(self, x: Floats) -> tuple[Floats, Floats]:
         """g, and the log of its slope."""
         inside = x.clip(self.knots[0], self.knots[-1])
-        unit = self._unit(inside)
-        slopes = np.maximum(self._spline(unit, 1), 1e-300)
-        logs = np.log(slopes) - math.log(self._length)
+        heights, slopes = np.empty((2, *x.shape))
+        _loops.layers.spline(self.knots.copy(), self._pieces, inside.ravel(), heights.ravel(), slopes.ravel())
+        logs = np.log(np.maximum(slopes, 1e-300, out=slopes))
         with np.errstate(over="ignore"):
             beyond = x - inside
             if self.is_log:
                 logs += beyond.clip(0, 700)
                 beyond = np.where(beyond > 0, np.expm1(beyond), beyond)
-            return (self._spline(unit) + slopes * (beyond / self._length)).clip(-FAR, FAR), logs
+            return (heights + slopes * beyond).clip(-FAR, FAR), logs
 
     def _inverse_curve(self, heights: Floats) -> Floats:
         places = np.arange((len(self.knots) - 1) * _TABLE_STEPS + 1) / _TABLE_STEPS
@@ -136,10 +134,10 @@ class Warp:
         A value at a point mass goes ``within`` its interval, by that share of its probability, and has the slope of an
         ordinary row. With None, it is taken as a value of the smooth part.
         """
-        from scipy.special import ndtr, ndtri
-
         if self._is_plain:
             return self._curve(x)
+        from scipy.special import ndtr, ndtri
+
         heights, logs = self._curve(x.clip(self.domain.low, self.domain.high))
         lower, upper = self._tails(heights)
         least = math.log(EDGE * self.masses.smooth_share)
@@ -159,11 +157,14 @@ class Warp:
         x = x.clip(self.domain.low, self.domain.high)
         heights, logs = self._curve(x)
         inside = x.clip(self.knots[0], self.knots[-1])
-        first, second, third = (self._spline(self._unit(inside), order) for order in (1, 2, 3))
-        first = np.maximum(first, 1e-300)
-        lean = np.where(x == inside, second / first / self._length, self.is_log & (x > inside))
-        turn = np.where(x == inside, third / first / self._length / self._length - lean**2, 0.0)
+        piece = self.knots[1:-1].searchsorted(inside, "right")
+        length = np.diff(self.knots)[piece]
+        t = (inside - self.knots[piece]) / length
         slopes = np.exp(logs)
+        first, middle, last = self._pieces[piece, 1:].T / slopes
+        lean = 2 * ((middle - first) * (1 - t) + (last - middle) * t) / length
+        turn = np.where(x == inside, 2 * (first - 2 * middle + last) / length / length - lean**2, 0.0)
+        lean = np.where(x == inside, lean, self.is_log & (x > inside))
         if self._is_plain:
             return np.array([slopes, lean, turn])
         z, logs = self.forward(x, None)  # The log of its slope is that of g's, plus (z² - g²)/2 and a constant.
