@@ -160,6 +160,12 @@ def test_the_default_keeps_needles_and_barcodes_out_of_the_picture(rng):
     assert ax.get_ylim()[0] == 0
 
 
+def test_a_far_row_leaves_the_defaults_contours_whole(rng):
+    x, y = np.c_[rng.normal(size=(2, 400)), [1e6, 0]]
+    (contours,) = drawn(kdeplot, x=x, y=y, levels=[0.5], gridsize=50).collections
+    assert np.hypot(*contours.get_paths()[0].vertices.T) == pytest.approx(np.sqrt(2 * np.log(2)), rel=0.3)
+
+
 def test_filled_contours_keep_their_shades_with_alpha():
     (contours,) = drawn(kdeplot, PENGUINS, x=MASS, y=BILL, bw_method=0.5, gridsize=20, fill=True, alpha=0.5).collections
     assert (np.diff(contours.get_facecolor()[:, 0]) < 0).all()

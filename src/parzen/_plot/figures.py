@@ -110,7 +110,7 @@ def _draw(picture: Picture, places: np.ndarray, style: Mapping[str, Any]) -> Non
         elif picture.is_shared:
             _trim_shared(ax, i, picture)
         if not picture.is_corner or i % (picture.columns + 1) == 0:
-            note_outside(ax, chart, picture.is_shared and not key)
+            note_outside(ax, chart, picture.is_shared and chart.layout == "panels" and not key)
         if not picture.is_corner and (len(keys) == 1 or list(key) != list(keys[-2])):
             _legend(ax, key, chart)
     if picture.is_shared and (first := picture.charts[0]) and not isinstance(first.y, Axis):

@@ -318,7 +318,7 @@ def _ridge_stems(pen: Pen, curve: Curve, scale: float, color: Any, peak: float, 
 
 def _label_stem(pen: Pen, text: str, position: float, height: float, color: Any, is_after: bool) -> None:
     if pen.is_vertical:
-        placing = {"xytext": (4, 0), "va": "center"}
+        placing = {"xytext": (4, 3 if is_after else -3), "va": "bottom" if is_after else "top"}
     else:
         placing = {"xytext": (4 if is_after else -4, 3), "ha": "left" if is_after else "right"}
     box = {"facecolor": pen.ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 1}

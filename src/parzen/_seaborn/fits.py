@@ -19,6 +19,7 @@ from parzen.scipy import gaussian_kde
 
 _MOST_CUT = 6.0  # Standard deviations, beyond which no picture shows a kernel.
 _CONTOUR_RTOL = 1e-4  # Of the peak. It moves no contour by a pixel.
+_FAR_SHARE = 0.005  # Of the rows, on each side: a tenth of what lies outside the usual lowest contour.
 _COLLINEAR = 1 - 1e-12  # A correlation.
 
 
@@ -51,6 +52,10 @@ class Subset:
             f = self.estimate
             first, last = visible_range(f._mixture, f._sample, f._masses, math.exp(-(min(cut, _MOST_CUT) ** 2) / 2))
             low, high = min(low, first), max(high, last)
+        elif self.rows.dimension == 2 and self.estimate.adaptive:  # A few far rows would leave the others no nodes.
+            first, last = np.quantile(rows.sorted_subsample[j], [_FAR_SHARE, 1 - _FAR_SHARE]) - origin
+            room = max((last - first) / 2, reach)
+            low, high = max(low, first - room), min(high, last + room)
         return max(low + origin, clip[0]), min(high + origin, clip[1])
 
 
