@@ -237,7 +237,9 @@ def adaptive_layers(binned: Binned, domain: Domain) -> list[Layer]:
     The caller wraps it round a period, or cuts it at the bounds: centres lie beyond one where that makes it right.
     """
     pyramid, layers = binned.pyramid(domain), []
-    for level, nodes, weights in _positive_weights(pyramid, denoised(pyramid, trained_network())):
+    details = denoised(pyramid, trained_network()) * pyramid.core
+    start = pyramid.runs[pyramid.levels.item((details != 0).argmax())].start  # Finer levels had nothing but noise.
+    for level, nodes, weights in _positive_weights(pyramid.since(start), details[start:]):
         cell = math.ldexp(binned.width, level)
         first, last = (domain.low - binned.origin) / cell, (domain.high - binned.origin) / cell
         if domain.periodic:
@@ -264,7 +266,7 @@ def _positive_weights(pyramid: Pyramid, details: Floats) -> list[tuple[int, np.n
     """
     settled = _settled_mass(pyramid)
     plain = smooth(settled, _NEIGHBOUR_KERNEL)
-    added = np.array([details * pyramid.core, plain, smooth(np.minimum(settled, _NEIGHBOURS[1]), _REACH_KERNEL)])
+    added = np.array([details, plain, smooth(np.minimum(settled, _NEIGHBOURS[1]), _REACH_KERNEL)])
     runs, layers = pyramid.runs, []
     finest, nodes = min(runs), pyramid.nodes[runs[max(runs)]]
     # Rows: the curve, the nearest-neighbour estimate, the count of its kernels, and the share not yet stopped.

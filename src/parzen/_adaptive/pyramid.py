@@ -7,7 +7,7 @@ nodes, of all the levels, lie end to end in one array, with margins wide enough 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ _LAST_NODE = 1 << 50  # Not far beyond this, floats skip whole numbers.
 _LEVEL = 4 * _LAST_NODE  # A node's key is its number plus this times its level, so that keys sort by level.
 _CUTOFF = 1.1  # Of a level's low-pass filter, in radians per cell.
 _CORE = 32  # Nodes either side of a seed that get the level's detail: the reach of the parent's filters.
-_MARGIN = 28  # Further nodes, which only feed the filters.
+_MARGIN = 20  # Further nodes, which only feed the filters.
 _SIGNIFICANT = 3.7  # Standard errors of a second difference that make a cell a seed.
 _FEW_CELLS = 256  # On a level with no more occupied cells, any crowded cell is a seed.
 _CROWDED = 2.5  # Observations in three cells.
@@ -160,6 +160,10 @@ class Pyramid:
         """For each node below the top level, the position of the cell that holds it on the next."""
         below = slice(self.runs[self.levels.item(-1)].start)
         return self.keys.searchsorted((self.levels[below] + 1) * _LEVEL + (self.nodes[below] >> 1))
+
+    def since(self, start: int) -> Pyramid:
+        """Without the levels before the one that starts at this position."""
+        return Pyramid(*[getattr(self, field.name)[start:] for field in fields(self)])
 
     def to_nodes(self, cell_totals: Floats) -> Floats:
         """Share a total for each cell between the nodes at its two ends."""
