@@ -18,7 +18,6 @@ from parzen._sample import Floats, Sample
 from parzen.scipy import gaussian_kde
 
 _MOST_CUT = 6.0  # Standard deviations, beyond which no picture shows a kernel.
-_CONTOUR_RTOL = 1e-4  # Of the peak. It moves no contour by a pixel.
 _FAR_SHARE = 0.005  # Of the rows, on each side: a tenth of what lies outside the usual lowest contour.
 _COLLINEAR = 1 - 1e-12  # A correlation.
 
@@ -96,8 +95,7 @@ def _by_default(
     data = dict(enumerate(columns))
     by = RawColumn(codes, levels=tuple(range(count))) if count > 1 or codes.min() < 0 else None
     try:
-        tolerance: dict[str, Any] = {"rtol": _CONTOUR_RTOL} if len(columns) > 1 else {}
-        fitted: Any = kde(data, by=by, weights=weights, adjust=adjust, nan_policy="omit", **tolerance)
+        fitted: Any = kde(data, by=by, weights=weights, adjust=adjust, nan_policy="omit")
     except EmptyData:
         return {}
     subsets = {}
