@@ -364,7 +364,8 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
     quantiles : float or list of float, optional
         What ``predict`` gives by default, in place of the mean.
     bounds, scale, categories, workers
-        As for :func:`parzen.conditional_kde`. ``categories`` names or numbers the features that are codes.
+        As for :func:`parzen.conditional_kde`. ``categories`` names or numbers the features that are codes. A frame may
+        also hold text, categories and times. A category that the fit has not seen gets a wide distribution.
 
     Attributes
     ----------
@@ -400,8 +401,9 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the density of y given the rows of X. ``sample_weight`` holds relative weights."""
         check_size(X, "X")
-        _, targets = validate_data(self, X, y, y_numeric=True, ensure_min_samples=3)
-        columns = self._columns(X)
+        targets = validate_data(self, y=y, y_numeric=True)
+        columns = _read_features(self, X, reset=True, least=3)
+        check_consistent_length(next(iter(columns.values())), targets)
         target = "y"
         while target in columns:
             target += "_"
@@ -417,14 +419,10 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         )
         return self
 
-    def _columns(self, X: ArrayLike) -> dict[Any, np.ndarray]:
-        rows = _read_rows(self, X, reset=False)
-        return dict(zip(getattr(self, "feature_names_in_", range(rows.shape[1])), rows.T, strict=True))
-
     def predict(self, X: ArrayLike, quantiles: Any = None) -> Floats:
         """The mean for each row of X; or one quantile, or an (n, k) array for a list of k."""
         _check_is_fitted(self)
-        found = self.estimate_.given(self._columns(X))
+        found = self.estimate_.given(_read_features(self, X, reset=False), new_categories="allow")
         levels = self.quantiles if quantiles is None else quantiles
         if levels is None:
             return found.mean()

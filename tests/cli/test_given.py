@@ -40,6 +40,8 @@ def test_dates_labels_logs_and_files(sales, tmp_path):
     assert found["at"][0]["quantiles"]["0.5"] == pytest.approx(np.exp(2), rel=0.05)
     assert "shop = " in run(sales, *options, "-o", tmp_path / "fan.svg").stdout
     assert "median" in (tmp_path / "fan.svg").read_text()
+    run(sales, "price", "--given", "shop", "-o", tmp_path / "m.parzen")
+    assert parzen.load(tmp_path / "m.parzen").predictors == ("shop",)
     run(sales, "price", "--given", "shop", "-o", tmp_path / "fan.csv")
     assert sorted(pl.read_csv(tmp_path / "fan.csv")["shop"]) == ["'=a", "b"]
 

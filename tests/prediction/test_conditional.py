@@ -150,6 +150,21 @@ def test_a_small_category_takes_nothing_from_unlike_ones():
     assert 365 < low < 400 < 420 < high < 455
 
 
+def test_a_new_category_may_be_like_any_other(model):
+    d = model.given({"x": 0.0, "junk": 0.5, "group": ["a", "new", "b"]}, new_categories="allow")
+    low, high = d.interval(0.9)
+    assert low[1] < low[0] < high[0] < low[2] < high[1]
+    assert d[::2].median() == pytest.approx(model.given({"x": 0.0, "junk": 0.5, "group": ["a", "b"]}).median())
+    assert (d[1].shape, d[1].interval(0.9)) == ((), pytest.approx((low[1], high[1])))
+
+
+def test_the_zeros_of_counts_are_a_point_mass():
+    rng = np.random.default_rng(0)
+    x = rng.random(1500)
+    d = parzen.conditional_kde(np.c_[x, rng.poisson(0.5 + 4 * x)]).given([0.1, 0.5])
+    assert d.cdf(0) == pytest.approx(np.exp([-0.9, -2.5]), abs=0.06)
+
+
 def test_copies_order_and_units_change_nothing():
     rows = table(300, 3)[0]
     expected = parzen.conditional_kde(rows, "y").given(rows[:5]).quantiles(LEVELS)
@@ -235,7 +250,7 @@ def test_the_fan_shows_the_quantiles(model):
         (lambda m: parzen.conditional_kde(table(2, 0)[0], "y"), "at least 3"),
         (lambda m: parzen.conditional_kde({"zip": np.arange(30).astype(str), "y": np.arange(30)}), "categories="),
         (lambda m: m.given({"x": 1}), "junk"),
-        (lambda m: m.given({"x": 1, "junk": 1, "group": "z"}), "category 'z'"),
+        (lambda m: m.given({"x": 1, "junk": 1, "group": "z"}), "column 'group' has the category 'z'"),
         (lambda m: m.given(table(5, 0)[0]).ppf(LEVELS), r"quantiles\(levels\)"),
         (lambda m: m.given(table(5, 0)[0]).ppf(2), "probability"),
         (lambda m: m.plot(levels=[90]), "between 0 and 1"),

@@ -20,3 +20,10 @@ def test_it_predicts_as_the_model_does():
     np.testing.assert_allclose(model.predict(X), d.mean())
     np.testing.assert_allclose(model.predict(X, quantiles=[0.1, 0.9]), d.quantiles([0.1, 0.9]))
     np.testing.assert_allclose(model.set_params(quantiles=0.3).predict(X), d.ppf(0.3))
+
+
+def test_it_takes_text_and_a_label_that_it_has_not_seen():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.random(200), "shop": rng.choice(["a", "b"], 200)})
+    model = KernelRegressor().fit(X, 4 * (X.shop == "b") + 0.1 * rng.normal(size=200))
+    np.testing.assert_allclose(model.predict(pd.DataFrame({"x": 0.5, "shop": list("abc")})), [0, 4, 2], atol=0.4)

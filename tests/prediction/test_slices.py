@@ -22,6 +22,9 @@ FITS = {
     "bounded predictor": lambda: parzen.kde(NUMBERS, 0.3, bounds={"x": (-4, X.max())}),
     "periodic predictor": lambda: parzen.kde(NUMBERS, 0.3, period={"x": 3}),
     "bounded target": lambda: parzen.kde(NUMBERS, 0.3, bounds={"y": (0, None)}),
+    "both bounded": lambda: parzen.kde(NUMBERS, 0.3, bounds={"y": (0.1, 9), "x": (-4, X.max())}, weights=1 + X**2),
+    "bounded log": lambda: parzen.kde(NUMBERS, 0.3, bounds={"y": (0.1, 9)}, scale={"y": "log"}, boundary="reflect"),
+    "periodic target": lambda: parzen.kde(NUMBERS, 0.3, period={"y": 3}),
 }
 
 

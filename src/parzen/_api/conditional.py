@@ -14,7 +14,7 @@ from parzen._api.distributions import Distributions
 from parzen._api.fit import check_settings
 from parzen._api.target import check_target, model_of
 from parzen._inputs.resolve import resolve_schema, take_rows
-from parzen._inputs.schema import Schema, per_column, position_of
+from parzen._inputs.schema import Column, Labels, Schema, per_column, position_of
 from parzen._inputs.table import by_name, read_table
 from parzen._kernels.categories import UNORDERED_KERNELS
 from parzen._plot.fans import LEVELS, conditional_fan, some_rows
@@ -108,6 +108,14 @@ def conditional_kde(
     return ConditionalKDE(schema, model, some_rows(sample.columns), workers, sample.observations, dropped)
 
 
+def _with_labels_of(column: Column, values: Any) -> Column:
+    """If it holds categories, with the values' own after those."""
+    if not isinstance(column.codec, Labels):
+        return column
+    levels = dict.fromkeys([*column.codec.levels, *np.ravel(np.asarray(values, object)).tolist()])
+    return replace(column, codec=replace(column.codec, levels=tuple(levels)))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ConditionalKDE(Recorded):
     """The density of a target given predictors, made by :func:`parzen.conditional_kde`. It is immutable, and pickles.
@@ -137,12 +145,18 @@ class ConditionalKDE(Recorded):
         """The predictors' names; None where the data had none."""
         return tuple(self._schema.names[:-1])
 
-    def given(self, rows: Any) -> Distributions:
+    def given(self, rows: Any, *, new_categories: Literal["raise", "allow"] = "raise") -> Distributions:
         """The target's distribution for each row.
 
         ``rows`` is a frame or a dict, whose other columns are ignored, or an (m, q) array of the predictors in order.
+        A label that the data lack is an error, unless ``new_categories="allow"``: its row's distribution is then wide.
         """
-        points, shape = replace(self._schema, columns=self._schema.columns[:-1], is_table=True).encode(rows)
+        if new_categories not in ("raise", "allow"):
+            raise ValueError(f"new_categories={new_categories!r} must be 'raise' or 'allow'")
+        schema = replace(self._schema, columns=self._schema.columns[:-1], is_table=True)
+        if new_categories == "allow":
+            schema = replace(schema, columns=tuple(map(_with_labels_of, schema.columns, schema._split(rows))))
+        points, shape = schema.encode(rows)
         return self._given(points.copy(), shape)
 
     def _given(self, points: Floats, shape: tuple[int, ...]) -> Distributions:

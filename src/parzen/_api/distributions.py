@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -69,8 +69,14 @@ class Distributions(Result):
     def __len__(self) -> int:
         return self._points.shape[1]
 
+    def __getitem__(self, rows: Any) -> Distributions:
+        """Those of some rows, chosen as from a NumPy array: by position, slice or mask."""
+        chosen = np.arange(len(self)).reshape(self.shape)[rows]
+        return replace(self, _points=self._points[:, chosen.ravel()], shape=chosen.shape)
+
     def __repr__(self) -> str:
-        return f"<Distributions of {self._source._schema.label(self._target)} for {len(self):,} rows>"
+        rows = "1 row" if len(self) == 1 else f"{len(self):,} rows"
+        return f"<Distributions of {self._source._schema.label(self._target)} for {rows}>"
 
     def _batches(self, width: int) -> Iterator[tuple[np.ndarray, Batch]]:
         if not len(self._live):

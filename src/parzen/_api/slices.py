@@ -12,7 +12,7 @@ import numpy as np
 from parzen._api.distributions import Batch, Conditioned, Distributions
 from parzen._column.masses import LOG_ZERO
 from parzen._density import slicing
-from parzen._density.conditionals import Ratios, effective_sizes, has_whole_kernels
+from parzen._density.conditionals import effective_sizes, has_ratios, ratios_of
 from parzen._density.mixture import Mixture
 from parzen._density.quantiles import monotone_log_probability
 from parzen._errors import ParzenWarning
@@ -99,20 +99,19 @@ class Slices:
     def _target_last(self) -> Mixture | None:
         """The mixture with the target as its last column, if its conditionals are plain ratios of sums."""
         mixture = self.f._mixture
-        has_moments = mixture.densities[self.target].is_gaussian or not self.f._schema.columns[self.target].is_log
-        if self.f.adaptive or not (has_moments and has_whole_kernels(mixture, self.target)):
+        if self.f.adaptive or not has_ratios(mixture, self.target, self.f._schema.columns[self.target].is_log):
             return None
         return slicing.marginal(mixture, [*self.known, self.target])
 
     def at(self, rows: slice) -> Batch:
         if self._target_last:
-            return Ratios(self._target_last, self.points[:, rows])
+            return ratios_of(self._target_last, self.points[:, rows])
         return OneByOne(self.f, self.known, self.points[:, rows])
 
 
 @dataclass(frozen=True, eq=False)
 class OneByOne:
-    """Conditionals of any kind, from one slice for each distinct point. They are NaN where there is none."""
+    """Conditionals of any kind, mostly from one slice for each distinct point. They are NaN where there is none."""
 
     f: KDE
     known: list[int]
@@ -131,6 +130,15 @@ class OneByOne:
         return found
 
     def logpdf(self, y: Floats) -> Floats:
+        if not self.f.adaptive:  # The ratio of two densities needs no slices.
+            mixture = self.f._mixture
+            joint = np.empty((mixture.dimension, *y.shape))
+            joint[:] = y
+            joint[self.known] = self.points[:, None]
+            margins = slicing.marginal(mixture, self.known).logpdf(self.points)
+            logs = mixture.logpdf(joint.reshape(len(joint), -1)).reshape(y.shape)
+            return logs - np.where(margins > -np.inf, margins, np.nan)
+
         def working(one: KDE, values: Floats) -> Floats:
             stretch = np.where(values > LOG_ZERO, values.clip(max=1e300), 0) * one._schema.columns[0].is_log
             return one._logpdf(values[None]) + stretch

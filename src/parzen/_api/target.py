@@ -24,4 +24,4 @@ def model_of(schema: Schema, sample: Sample, finds_zero: bool) -> ConditionalMod
     has_zero = finds_zero and target.domain.is_whole_line and not (target.is_log or is_date)
     is_categorical = [isinstance(column.codec, Labels) for column in predictors]
     domains = [column.domain for column in schema.columns]
-    return fit_model(sample, domains, is_categorical, target.is_log, -float(target.origin) if has_zero else None)
+    return fit_model(sample, domains, is_categorical, target.is_log, float(-target.origin) + 0.0 if has_zero else None)

@@ -133,6 +133,9 @@ class Forecast:
 
     def write(self, target: str) -> None:
         ending = Path(target).suffix.lower()
+        if ending == ".parzen":
+            self.model.save(target)
+            return
         fan = self._fan()
         with replacing(target) as draft:
             if output.is_picture(target):

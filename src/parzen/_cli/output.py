@@ -22,8 +22,7 @@ from parzen._plot.layouts import OF_TWO_COLUMNS, default_layout
 from parzen._plot.shapes import Chart, Extras, Picture
 
 _PICTURES = (".png", ".svg", ".pdf")
-ENDINGS = (*_PICTURES, ".csv", ".parquet")
-PANEL_ENDINGS = (*ENDINGS, ".parzen")
+ENDINGS = (*_PICTURES, ".csv", ".parquet", ".parzen")
 
 _MOST_IN_RUG = 1000
 _MOST_IN_ROW = 6  # Panels of groups, where each column has a row of them.

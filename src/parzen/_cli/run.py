@@ -25,7 +25,7 @@ _LARGE_FILE = 1 << 24  # Bytes that nearly always hold enough rows for the compi
 def run(request: Request, options: ReadOptions) -> None:
     """Do all the work before printing, so that a failed run prints nothing but its error."""
     if request.output is not None:
-        output.check_target(request.output, request.files, output.ENDINGS if request.given else output.PANEL_ENDINGS)
+        output.check_target(request.output, request.files)
     if request.arrangement and not output.is_picture(request.output):
         raise ValueError(f"--{next(iter(request.arrangement))} is for a picture; add -o with a .png, .svg or .pdf")
     if request.given:

@@ -6,14 +6,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from parzen._density import slicing
 from parzen._density.mixture import Mixture
 from parzen._kernels.continuous import Kernel
 from parzen._kernels.products import product
-from parzen._kernels.profiles import Profile
 from parzen._sample import Floats, Sample
-from parzen._sums.factors import Factor
+from parzen._sums.factors import Factor, ImageSum, Integral
 from parzen._sums.kernel_sum import kernel_sum
 from parzen._sums.problem import Sources
 from parzen._threads import cached_property
@@ -22,6 +22,9 @@ _MOST_STEPS = 200
 _SIZE_RTOL = 1e-3
 _MOMENT_SHARE = 1e-3  # Of rtol, since a variance is a difference of sums.
 _LOGISTIC_SCALE = math.sqrt(3) / math.pi  # At a variance of 1. Its quantiles are the first guesses.
+_REACH = 8.0  # In scales: the Gaussian's tail beyond is under 1e-15,
+_LEGENDRE_NODES = 40  # and so many nodes integrate the rest to 1e-12.
+_FAINTEST_IMAGE = 1e-15
 
 
 def effective_sizes(mixture: Mixture, sample: Sample, known: list[int], points: Floats) -> Floats:
@@ -42,15 +45,24 @@ def effective_sizes(mixture: Mixture, sample: Sample, known: list[int], points: 
         return np.exp(np.nan_to_num(2 * log_sums(1, rows) - log_sums(2, rows.squared_weights()), nan=0.0))
 
 
-def has_whole_kernels(mixture: Mixture, target: int) -> bool:
-    """Whether the target's conditionals are the rows' own uncut kernels, reweighted."""
-    is_plain = len(mixture.components) == 1 and mixture.components[0].factor == 1
-    return is_plain and target not in mixture.discrete and target not in mixture.bounded
+def has_ratios(mixture: Mixture, target: int, is_log: bool) -> bool:
+    """Whether the target's conditionals are the rows' own kernels reweighted, with moments that are at hand."""
+    if len(mixture.components) > 1 or mixture.components[0].factor != 1 or target in mixture.discrete:
+        return False
+    is_gaussian = mixture.densities[target].is_gaussian
+    if target in mixture.bounded:
+        return is_gaussian and mixture.root is None and not mixture.domains[target].periodic
+    return is_gaussian or not is_log
+
+
+def ratios_of(mixture: Mixture, points: Floats) -> Ratios:
+    """For a mixture whose last column ``has_ratios``."""
+    return (Ratios if mixture.domains[-1].is_whole_line else BoundedRatios)(mixture, points)
 
 
 @dataclass(frozen=True, eq=False)
 class Ratios:
-    """The conditionals of a mixture's last column, which has whole kernels, at (q - 1, m) points.
+    """The conditionals of a mixture's last column, which no bound cuts, at (q - 1, m) points.
 
     Arguments and results are shaped (k, m). They are NaN where the density of the known columns is zero.
     """
@@ -95,10 +107,14 @@ class Ratios:
         factors = mixture.factors(mixture.components[0])[:-1]
         return kernel_sum(sources, factors, self.points, rtol=mixture.rtol * _MOMENT_SHARE, cholesky=root).logs()
 
+    @property
+    def _kernel_masses(self) -> Floats | None:
+        return None
+
     @cached_property
     def _log_margin(self) -> Floats:
-        logs = self._known_sums(None)
-        is_outside = self.mixture.is_outside(np.vstack([self.points, np.zeros(len(logs))]))
+        logs = self._known_sums(self._kernel_masses)
+        is_outside = self.mixture.is_outside(np.vstack([self.points, np.full(len(logs), self._origin[-1])]))
         return np.where(is_outside | np.isinf(logs), np.nan, logs)
 
     @cached_property
@@ -107,20 +123,26 @@ class Ratios:
         columns = self.mixture.components[0].sample.columns
         return columns[-1] - self._trend(columns[:-1])
 
-    def _log_ratio(self, profile: Profile, rows: np.ndarray, y: Floats) -> Floats:
+    def _target_factor(self, side: int) -> Factor:
+        """That of the density if ``side`` is 0; of the probability below if it is 1, and above if it is -1."""
+        profile = (self._kernel.density, self._kernel.cumulative, self._kernel.survival)[side]
+        return self.mixture.factors(self.mixture.components[0])[-1]._replace(profile=profile)
+
+    def _log_ratio(self, side: int, rows: np.ndarray, y: Floats) -> Floats:
         mixture = self.mixture
+        factors = [*mixture.factors(mixture.components[0])[:-1], self._target_factor(side)]
         targets = np.vstack([self.points[:, rows], y])
-        sums = mixture.sum(0, targets, [*mixture.densities[:-1], profile], rtol=mixture.rtol / 4)
+        sums = kernel_sum(mixture.sources[0], factors, targets, rtol=mixture.rtol / 4, cholesky=mixture.root)
         return sums.logs() - self._log_margin[rows]
 
-    def _for_all(self, profile: Profile, y: Floats) -> Floats:
-        return self._log_ratio(profile, np.tile(np.arange(y.shape[1]), len(y)), y.ravel()).reshape(y.shape)
+    def _for_all(self, side: int, y: Floats) -> Floats:
+        return self._log_ratio(side, np.tile(np.arange(y.shape[1]), len(y)), y.ravel()).reshape(y.shape)
 
     def logpdf(self, y: Floats) -> Floats:
-        return self._for_all(self._kernel.density, y) - math.log(self._scale) - np.where(np.isinf(y), np.inf, 0)
+        return self._for_all(0, y) - math.log(self._scale) - np.where(np.isinf(y), np.inf, 0)
 
     def probability(self, y: Floats, upper: bool) -> Floats:
-        return np.exp(np.minimum(self._for_all(self._kernel.survival if upper else self._kernel.cumulative, y), 0))
+        return np.exp(np.minimum(self._for_all(-1 if upper else 1, y), 0))
 
     @cached_property
     def _mean_and_deviation(self) -> tuple[Floats, Floats]:
@@ -147,29 +169,28 @@ class Ratios:
         found = np.full(levels.shape, np.nan)
         is_live = ~np.isnan(self._log_margin)
         reach = self._kernel.density.reach(1e-305) * self._scale
-        low = self._trend(self.points) + self._gaps.min() - reach
-        high = self._trend(self.points) + self._gaps.max() + reach
-        for side, is_side in ((1, levels <= 0.5), (-1, levels > 0.5)):
-            rows = np.nonzero(is_side & is_live)[1]
-            tails = np.minimum(levels, 1 - levels)[is_side & is_live]
-            found[is_side & is_live] = self._solve(side, rows, tails, low[rows], high[rows])
+        domain = self.mixture.domains[-1]
+        low = np.maximum(self._trend(self.points) + self._gaps.min() - reach, domain.low)
+        high = np.minimum(self._trend(self.points) + self._gaps.max() + reach, domain.high)
+        means, deviations = self._mean_and_deviation
+        guesses = (means + deviations * _LOGISTIC_SCALE * logit(levels)).clip(low, high)
+        for side, is_side in ((1, is_live & (levels <= 0.5)), (-1, is_live & (levels > 0.5))):
+            rows = np.nonzero(is_side)[1]
+            tails = np.minimum(levels, 1 - levels)[is_side]
+            found[is_side] = self._solve(side, rows, tails, guesses[is_side], low[rows], high[rows])
         return found
 
     @np.errstate(all="ignore")
-    def _solve(self, side: int, rows: np.ndarray, tails: Floats, below: Floats, above: Floats) -> Floats:
-        """The values with these probabilities below them or, if ``side`` is -1, above them."""
-        kernel = self._kernel
-        profile = kernel.cumulative if side > 0 else kernel.survival
-        means, deviations = self._mean_and_deviation
-        y = (means[rows] + side * deviations[rows] * _LOGISTIC_SCALE * np.log(tails / (1 - tails))).clip(below, above)
+    def _solve(self, side: int, rows: np.ndarray, tails: Floats, y: Floats, below: Floats, above: Floats) -> Floats:
+        """The values with these probabilities below them or, if ``side`` is -1, above them; from guesses y."""
         tolerance = max(self.mixture.rtol, 1e-12)
-        is_endless = (tails == 0) & (kernel.density.support[1] == math.inf)
-        y[is_endless] = -side * np.inf
+        is_endless = (tails == 0) & (self._kernel.density.support[1] == math.inf)
+        y[is_endless] = self.mixture.domains[-1].low if side > 0 else self.mixture.domains[-1].high
         active = np.flatnonzero(~is_endless)
         for step in range(_MOST_STEPS):
             if not active.size:
                 break
-            logs = self._log_ratio(profile, rows[active], y[active])
+            logs = self._log_ratio(side, rows[active], y[active])
             misses = side * np.where(
                 tails[active] > 0, logs - np.log(tails[active]), np.where(logs > -np.inf, np.inf, -np.inf)
             )
@@ -177,8 +198,57 @@ class Ratios:
             above[active] = np.where(misses < 0, above[active], y[active])
             is_open = (np.abs(misses) > tolerance) & (above[active] - below[active] > 1e-10 * self._scale)
             active = active[is_open]
-            slopes = np.exp(self._log_ratio(kernel.density, rows[active], y[active]) - logs[is_open]) / self._scale
+            slopes = np.exp(self._log_ratio(0, rows[active], y[active]) - logs[is_open]) / self._scale
             following = y[active] - misses[is_open] / slopes
             is_newton = (following > below[active]) & (following < above[active]) & (step < 8 or step % 2 == 0)
             y[active] = np.where(is_newton, following, (below[active] + above[active]) / 2)
         return y
+
+
+class BoundedRatios(Ratios):
+    """The same for a Gaussian kernel within bounds, where it has images and may not have a mass of one."""
+
+    @cached_property
+    def _kernel_masses(self) -> Floats:
+        return self.mixture.inside_shares(self.mixture.components[0], [len(self.points)])
+
+    def _target_factor(self, side: int) -> Factor:
+        factor = super()._target_factor(0)
+        domain = self.mixture.domains[-1]
+        integral = Integral(
+            self._kernel.cumulative, self._kernel.survival, domain.low if side > 0 else domain.high, side < 0
+        )
+        return factor._replace(integral=integral) if side else factor
+
+    def _within(self, y: Floats) -> Floats:
+        return y.clip(self.mixture.domains[-1].low, self.mixture.domains[-1].high)
+
+    def logpdf(self, y: Floats) -> Floats:
+        return super().logpdf(self._within(y)) - np.where(self._within(y) == y, 0, np.inf)
+
+    def probability(self, y: Floats, upper: bool) -> Floats:
+        return super().probability(self._within(y), upper)
+
+    @cached_property
+    def _mean_and_deviation(self) -> tuple[Floats, Floats]:
+        return self.moments(is_log=False)
+
+    def moments(self, is_log: bool) -> tuple[Floats, Floats]:
+        """From those of each row's kernel, by Gauss-Legendre quadrature."""
+        values = self.mixture.components[0].sample.columns[-1]
+        kernel = ImageSum.of(self._target_factor(0), values.min(), values.max(), _FAINTEST_IMAGE)
+        natural = np.exp if is_log else np.asarray
+        origin = natural(self._origin[-1])
+        unit = np.abs(natural(np.array([values.min(), values.max() + self._scale])) - origin).max()
+        reach = self._scale * (_REACH + 2 * self._scale * is_log)
+        low, high = self._within(values + np.array([[-reach], [reach]]))
+        first, second = np.zeros((2, len(values)))
+        for node, weight in zip(*np.polynomial.legendre.leggauss(_LEGENDRE_NODES), strict=True):
+            y = low + (high - low) * (node + 1) / 2
+            gaps = (natural(y) - origin) / unit
+            terms = kernel(y, values) * gaps * (high - low) * (weight / 2 / self._scale)
+            first += terms
+            second += terms * gaps
+        terms = np.array([first, -first, second]).clip(0)
+        above, below, squares = np.exp(self._known_sums(terms) - self._log_margin)
+        return origin + unit * (above - below), unit * np.sqrt(np.maximum(squares - (above - below) ** 2, 0))

@@ -463,7 +463,10 @@ class Schema:
     def encode(self, x: Any, wrap: bool = True) -> tuple[Floats, tuple[int, ...]]:
         """Queries as (q, m) points on the working scale, and the shape of the answer."""
         count = len(self.columns)
-        encoded = [column.encode(part, "x", wrap) for column, part in zip(self.columns, self._split(x), strict=True)]
+        encoded = [
+            column.encode(part, self.label(j) if count > 1 and isinstance(column.codec, Labels) else "x", wrap)
+            for j, (column, part) in enumerate(zip(self.columns, self._split(x), strict=True))
+        ]
         if count == 1:
             return encoded[0].reshape(1, -1), encoded[0].shape
         shapes = [values.shape for values in encoded]

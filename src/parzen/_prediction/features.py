@@ -114,6 +114,10 @@ class Coding(NamedTuple):
         places = _RANK_SHARE * np.interp(values, self.knots, self.ranks) + (1 - _RANK_SHARE) * softened
         return places[:, None], lines[:, None]
 
+    def is_new(self, values: Floats) -> np.ndarray:
+        """Which are categories with no effect of their own."""
+        return self.levels(values) < 0 if self.ranks is None else np.zeros(len(values), bool)
+
     def levels(self, codes: Floats) -> np.ndarray:
         """Each category's place among the knots, or -1."""
         index = self.knots.searchsorted(codes).clip(0, len(self.knots) - 1)

@@ -41,6 +41,9 @@ _TAIL_LEVEL = 0.8
 _TAIL_SOFTNESS = 0.2  # In the log size.
 _TAIL_PENALTIES = np.array([1.0, 1.0, 0.0])
 _SCORING_STEPS = 6
+_HEAP = 0.01  # The share of the rows that makes a bound a point mass.
+_STAND_INS = 24  # Known categories that are tried in place of a new one.
+_NORMAL_REACH = 1.645
 _SCORE_KNOTS = 65
 _CURVE_PENALTIES = np.array([0.3, 1.0, 0.1, 0.1])  # They keep the chances of a clean split from reaching 0 and 1.
 _NEWTON_STEPS = 12
@@ -115,7 +118,32 @@ class ConditionalModel:
 
     @one_blas_thread()
     def locate(self, points: Floats, workers: int | None) -> Located:
-        """The costly part of a prediction, for (q, m) finite points."""
+        """The costly part of a prediction, for (q, m) finite points.
+
+        A category with no effect of its own might be like any other, so it takes the mean and the spread of those.
+        """
+        found = self._locate(points, workers)
+        is_new = np.array([coding.is_new(values) for coding, values in zip(self.codings, points, strict=True)])
+        rows = np.flatnonzero(is_new.any(axis=0))
+        if not (self.smooth and rows.size):
+            return found
+        rng = np.random.default_rng(0)
+        stand_ins = np.array([np.resize(rng.permutation(coding.knots), _STAND_INS) for coding in self.codings])
+        locations, scales, sizes, smooth_locations = np.stack(
+            [
+                self._locate(np.where(is_new[:, rows], codes[:, None], points[:, rows]), workers)
+                for codes in stand_ins.T
+            ],
+            axis=1,
+        )
+        between = locations.std(axis=0) * _NORMAL_REACH / self.smooth.noise.reach
+        found.locations[rows] = locations.mean(axis=0)
+        found.smooth_locations[rows] = smooth_locations.mean(axis=0)
+        found.scales[rows] = np.hypot(scales.mean(axis=0), between)
+        found.sizes[rows] = np.minimum(sizes.min(axis=0), 1)
+        return found
+
+    def _locate(self, points: Floats, workers: int | None) -> Located:
         found = Located(*np.ones((len(Located._fields), points.shape[1])))
         smooth = self.smooth
         ridge = smooth.location if smooth else self.shares and self.shares.scores
@@ -191,8 +219,8 @@ def fit_model(
     """The model of the sample's last column. If no value is below ``zero``, that is a bound."""
     columns, weights = _shuffled(sample)
     y = columns[-1]
-    masses = _point_masses(y, weights, is_log)
     bounds = (zero if zero is not None and sample.low[-1] >= zero else domains[-1].low, domains[-1].high)
+    masses = np.union1d(_point_masses(y, weights, is_log), _heaps_on_bounds(y, weights, bounds))
     periods = [domain.high - domain.low if domain.periodic else None for domain in domains[:-1]]
     codings = tuple(map(Coding.of, columns[:-1], is_categorical, periods))
     features = features_of(codings, columns[:-1])
@@ -243,6 +271,11 @@ def _point_masses(y: Floats, weights: Floats, is_log: bool) -> Floats:
     labels = masses.labels(y)
     y[labels > 0] = masses.values[labels[labels > 0] - 1]
     return np.r_[y[is_zero][:1], masses.values]
+
+
+def _heaps_on_bounds(y: Floats, weights: Floats, bounds: tuple[float, float]) -> Floats:
+    """Bounds that many rows lie on, as counts do on zero. No interval of a smooth density would hold those rows."""
+    return np.array([end for end in bounds if (y == end).sum() > 1 and weights @ (y == end) > _HEAP * len(y)])
 
 
 def _fit_smooth(
