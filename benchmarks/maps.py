@@ -1,10 +1,8 @@
-"""Maps: ``python -m benchmarks.maps [speed] [error] [tracks]``. spatstat is run if ``Rscript`` on the path has it."""
+"""Maps: their speed, error and coverage. spatstat is run if ``Rscript`` on the path has it."""
 
 import shutil
 import subprocess
-import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from scipy import signal
 from sklearn import neighbors
 
 import parzen
+from benchmarks.running import run_parts, timed
 from parzen.sklearn import KernelDensity
 
 R_PRELUDE = """
@@ -55,19 +54,15 @@ def spatstat(script, region, **tables):
 
 
 def seconds(call, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timed(call)[1] for _ in range(repeats))
 
 
-def grid_of(data, kernel):
-    return parzen.kde(data, len(data) ** (-1 / 6), kernel=kernel, radial=kernel != "gaussian").grid(1024)
+def grid_of(data, bandwidth, kernel):
+    return parzen.kde(data, bandwidth, kernel=kernel, radial=kernel != "gaussian").grid(1024)
 
 
-def speed(rng):
+def speed():
+    rng = np.random.default_rng(0)
     region = coast(10_000)
     points = uniform_in(region, 200_000, rng)
     ours = seconds(lambda: parzen.kde(points, 0.02, region=region).grid((1280, 960)))
@@ -75,10 +70,13 @@ def speed(rng):
     peer = "no spatstat" if theirs is None else f"spatstat {theirs.item():.2f} s, {theirs.item() / ours:.1f}x"
     print(f"200,000 points in 10,000 vertices, on 1280 x 960: {ours:.3f} s; {peer} (target 20x)")
 
+    print("A radial quartic grid of 1024² over a Gaussian one, for normal points (target 2 at most)")
     for rows in 10**4, 10**5, 10**6, 10**7:
-        data = rng.normal(size=(rows, 2))
-        gaussian, quartic = (seconds(partial(grid_of, data, kernel), 2) for kernel in ("gaussian", "biweight"))
-        print(f"{rows:,} points on 1024²: quartic {quartic:.3f} s, {quartic / gaussian:.1f} Gaussian grids (target 2)")
+        data, cells = rng.normal(size=(rows, 2)), []
+        for bandwidth in 0.03, rows ** (-1 / 6), 0.3, 1.0:
+            gaussian, quartic = (seconds(partial(grid_of, data, bandwidth, k)) for k in ("gaussian", "quartic"))
+            cells.append(f"h = {bandwidth:.2g}: {quartic * 1e3:4.0f} ms, {quartic / gaussian:.1f}x")
+        print(f"  {rows:10,} points  " + "   ".join(cells), flush=True)
 
     centres = rng.uniform([-180, -60], [180, 60], (30, 2))
     places, queries = (centres[rng.integers(30, size=10**5)] + rng.normal(0, 5, (10**5, 2)) for _ in range(2))
@@ -89,8 +87,8 @@ def speed(rng):
     print(f"100,000 points at 100,000 on the sphere: scikit-learn {theirs:.0f} s, from 1,000 of the queries")
     ours = seconds(lambda: parzen.kde(places, 150, sphere=True).logpdf(queries), 2)
     print(f"  sphere=True {ours:.2f} s, {theirs / ours:.0f}x (target 50x)")
-    ours = seconds(lambda: KernelDensity(**options).fit(angles).score_samples(asked), 1)
-    print(f"  the adapter's haversine {ours:.2f} s, {theirs / ours:.0f}x")
+    ours = seconds(lambda: KernelDensity(**options).fit(angles).score_samples(asked), 2)
+    print(f"  the adapter's haversine {ours:.2f} s, {theirs / ours:.0f}x (target 50x)")
 
 
 def bump(points, x, y, width):
@@ -106,10 +104,11 @@ PATTERNS = {
 }
 
 
-def error(rng, repeats=2):
+def error(repeats=2):
+    rng = np.random.default_rng(0)
     print("Integrated squared error over that of spatstat's diggle, ppl and CvL, each with its better edge correction")
     region = coast(200)
-    pool, at = (uniform_in(region, count, rng) for count in (400_000, 10_000))
+    pool, at = (uniform_in(region, count, rng) for count in (400_000, 4000))
     ratios = []
     for name, intensity in PATTERNS.items():
         chances = intensity(pool)
@@ -126,19 +125,36 @@ def error(rng, repeats=2):
             print(f"  {name:10} n = {rows:5}  {ratios[-1].round(2)}", flush=True)
     worst = np.max(ratios, axis=1)
     print(f"  Geometric means {np.exp(np.log(ratios).mean(axis=0)).round(2)} (target under 1)")
-    print(f"  Against the best selector for each pattern: {np.exp(np.log(worst).mean()):.2f}")
+    print(f"  Against the best selector for each pattern: {np.exp(np.log(worst).mean()):.2f} (target under 1)")
 
 
-def tracks(rng, repeats=12):
+def tracks(repeats=8):
+    rng = np.random.default_rng(0)
     print("Later positions of an Ornstein-Uhlenbeck track in its 95% home range (target 92 to 98%)")
-    for rows, memory in (1000, 1), (1000, 10), (1000, 50), (10_000, 100):
+    for rows, memory in (1000, 1), (1000, 10), (1000, 50), (5000, 100):
         shares = []
         for _ in range(repeats):
             track = signal.lfilter([1], [1, -np.exp(-1 / memory)], rng.normal(size=(rows + 101_000, 2)), axis=0)[1000:]
-            shares.append(parzen.kde(track[:rows], radial=True).hdr(0.95).contains(track[rows::20]).mean())
-        print(f"  {rows:6} steps, with a memory of {memory:3}: {np.mean(shares):.1%} ± {np.std(shares):.1%} by track")
+            fits = (parzen.kde(track[:rows], radial=radial) for radial in (None, True))
+            shares.append([f.hdr(0.95).contains(track[rows::20]).mean() for f in fits])
+        plain, radial = (f"{np.mean(each):.1%} ± {np.std(each):.1%}" for each in np.transpose(shares))
+        print(
+            f"  {rows:5} steps, with a memory of {memory:3}: kde(xy) {plain} by track; radial=True {radial}", flush=True
+        )
+
+
+def intervals(repeats=6):
+    rng = np.random.default_rng(0)
+    print("How often the default's 95% intervals cover, at places all over a region, for 800 points")
+    region = coast(200)
+    pool, at = (uniform_in(region, count, rng) for count in (200_000, 200))
+    for name, intensity in PATTERNS.items():
+        chances = intensity(pool)
+        truth = intensity(at) / chances.mean() / region.area
+        samples = (rng.choice(pool, 800, replace=False, p=chances / chances.sum()) for _ in range(repeats))
+        limits = [parzen.kde(points, region=region).confidence_interval(at) for points in samples]
+        print(f"  {name:10} {np.mean([(each.low <= truth) & (truth <= each.high) for each in limits]):.1%}")
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed", "error", "tracks"]:
-        {"speed": speed, "error": error, "tracks": tracks}[part](np.random.default_rng(0))
+    run_parts(__doc__, speed, error, tracks, intervals)

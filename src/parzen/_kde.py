@@ -37,6 +37,7 @@ def kde(
     sphere: bool | None = None,
     radial: bool | None = None,
     region: Any = None,
+    crs: Any = None,
     adaptive: bool | None = None,
     dependence: Literal["auto", "independent", "serial"] = "auto",
     nan_policy: Literal["raise", "omit"] = "raise",
@@ -93,11 +94,13 @@ def kde(
         What a density of times is per. By default a day for dates, an hour for times of day, a second for durations.
     sphere : bool, optional
         The columns are longitude and latitude in degrees; the bandwidth is in km, and the density per km². By default
-        a GeoDataFrame's CRS decides. This, the next two and a GeoDataFrame give a :class:`SpatialKDE`.
+        a GeoDataFrame's CRS decides. This, the next three and a GeoDataFrame give a :class:`SpatialKDE`.
     radial : bool, optional
         The kernel is a function of the distance, with one bandwidth, and not a product over the columns.
     region : shapely polygon, GeoDataFrame, or GeoJSON or its path, optional
         Where all the probability lies.
+    crs : str, int or pyproj.CRS, optional
+        The coordinate reference system of points that have none of their own. They then count as a GeoDataFrame.
     adaptive : bool, optional
         True is the default estimate or, if you name a bandwidth, lets the smoothing vary from that.
     dependence : {"auto", "independent", "serial"}
@@ -120,11 +123,11 @@ def kde(
     """
     check_settings(boundary, rtol, workers)
     check_assumption(dependence)
-    if sphere or radial or region is not None or is_geographic_frame(data):
+    if sphere or radial or region is not None or crs is not None or is_geographic_frame(data):
         others = {"by": by, "covariance": covariance, "bounds": bounds, "period": period, "time_unit": time_unit}
         unused = {name: value is not None for name, value in others.items()}
         unused |= {"boundary": boundary != "auto", "scale": scale != "linear"}
-        space = {"sphere": sphere, "radial": radial, "region": region, "unused": unused}
+        space = {"sphere": sphere, "radial": radial, "region": region, "crs": crs, "unused": unused}
         widths = {"bandwidth": bandwidth, "adjust": adjust, "kernel": kernel, "half_width": half_width}
         reading = {"weights": weights, "counts": counts, "nan_policy": nan_policy, "workers": workers}
         options: dict[str, Any] = {"adaptive": adaptive, "dependence": dependence, "rtol": float(rtol)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,13 +14,26 @@ from parzen._api.results import probability
 from parzen._api.spatial import SpatialKDE
 from parzen._inputs.schema import Labels
 from parzen._kde import kde
+from parzen._sample import Floats, Sample
 from parzen._storage.record import Result
+from parzen._sums.factors import Factor
+from parzen._sums.kernel_sum import kernel_sum
+from parzen._sums.problem import Sources, grid_points
 from parzen._threads import cached_property
 
 _RELABELLINGS = 199
 _MOST_PLACES = 1000  # Of each sample, at which the largest difference is sought.
-_OPTIONS = ("kernel", "half_width", "bounds", "scale", "period", "time_unit", "sphere", "radial", "region")
+_MOST_STEPS = 5
+_DOUBT = 2.0  # In nats: a narrower bandwidth must do better by this much.
+_LONE = 0.02
+_SIDE = 256
+_SHOWN = 0.99
+_ROUGH = 1e-5  # A tolerance that is enough to rank relabellings.
+_OPTIONS = ("kernel", "half_width", "bounds", "scale", "period", "time_unit", "sphere", "radial", "region", "crs")
 _SETTINGS = ("nan_policy", "rtol", "workers")
+
+_DensityOfRows = Callable[[np.ndarray, np.ndarray], Floats]
+"""The estimate from some of the pooled rows, at some others."""
 
 
 def density_ratio(cases: Any, controls: Any, bandwidth: Any = "auto", **options: Any) -> DensityRatio:
@@ -31,10 +45,12 @@ def density_ratio(cases: Any, controls: Any, bandwidth: Any = "auto", **options:
     ----------
     cases, controls : data with the same columns, as for :func:`kde`
     bandwidth : str, float or one for each column
-        A rule gives the geometric mean of its choices for the two samples.
+        A rule gives the geometric mean of its choices for the two samples. A ratio is often smoother than either
+        density, so "auto" then widens that, up to Scott's rule, for as long as
+        it tells held-out cases from controls about as well.
     **options
         ``kernel``, ``half_width``, ``bounds``, ``scale``, ``period``, ``time_unit``, ``sphere``, ``radial``,
-        ``region``, ``nan_policy``, ``rtol`` and ``workers``, as for :func:`kde`.
+        ``region``, ``crs``, ``nan_policy``, ``rtol`` and ``workers``, as for :func:`kde`.
 
     Examples
     --------
@@ -55,10 +71,32 @@ def density_ratio(cases: Any, controls: Any, bandwidth: Any = "auto", **options:
     spaces = [(f.dimension, getattr(f, "crs", None), getattr(f, "time_unit", None)) for f in (first, second)]
     if spaces[0] != spaces[1] or type(first) is not type(second) or _are_renamed(first.names, second.names):
         raise ValueError("cases and controls must have the same columns, in the same order, types and CRS")
-    if first.rule != "given":
-        shared = np.sqrt(first.bandwidth) * np.sqrt(second.bandwidth)
-        first, second = (kde(data, shared, **options) for data in (cases, controls))
-    return DensityRatio(first, second, {key: options[key] for key in options if key not in ("half_width", "region")})
+    kept = {key: options[key] for key in options if key not in ("half_width", "region")}
+
+    def at(shared: Any) -> DensityRatio:
+        return DensityRatio(kde(cases, shared, **options), kde(controls, shared, **options), kept)
+
+    if first.rule == "given":
+        return DensityRatio(first, second, kept)
+    shared = np.sqrt(first.bandwidth) * np.sqrt(second.bandwidth)
+    has_rows = all(f._sample.weights is None and f.n > 1 for f in (first, second))
+    if first.rule != "auto" or not has_rows:
+        return at(shared)
+    stretch = np.maximum(_scotts_rule(first, second) / shared, 1)
+    steps = min(math.ceil(2 * math.log2(np.max(stretch))), _MOST_STEPS)
+    widths = [shared * stretch ** (step / max(steps, 1)) for step in range(steps + 1)]
+    scores = np.array([at(width)._label_score() for width in widths]) if steps else np.zeros(1)
+    return at(widths[np.flatnonzero(scores >= scores.max() - _DOUBT)[-1]])
+
+
+def _scotts_rule(first: Any, second: Any) -> Any:
+    """For the smaller sample's size, and the larger one's spread."""
+    small, large = sorted((first, second), key=lambda f: f.n)
+    if isinstance(large, SpatialKDE):
+        spread = np.linalg.norm(large._density.positions.std(0)) / math.sqrt(large.dimension)
+    else:
+        spread = large._sample.std(0).reshape(np.shape(large.bandwidth))
+    return spread * small.n ** (-1 / (large.dimension + 4))
 
 
 def _are_renamed(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
@@ -100,18 +138,52 @@ class DensityRatio(Result):
         rank = math.ceil(probability(level, "level") * (_RELABELLINGS + 1) - 1e-9)
         if rank > _RELABELLINGS:
             raise ValueError(f"level={level!r} must be at most {_RELABELLINGS / (_RELABELLINGS + 1)}")
-        return _difference(self.cases, self.controls, x) > self._largest_differences[rank - 1]
+        return _difference(self.cases.pdf(x), self.controls.pdf(x)) > self._largest_differences[rank - 1]
 
     def grid(self, size: Any = None, limits: Any = None) -> Grid:
         """The ratio as the ``density`` of a grid over the controls; 256 nodes a side by default."""
+        f, axes = self.controls, self._axes(size, limits)
+        return replace(Grid.of(f._schema, axes, self(self._nodes(axes))), crs=getattr(f, "crs", None))
+
+    def plot(self, ax: Any = None, *, level: float = 0.95, limits: Any = None) -> Any:
+        """Draw the ratio in one or two columns, mark where it is significant, and return the axes.
+
+        It is left blank outside the region that holds 99% of the controls, unless it is significant there.
+        A curve ends where the controls do.
+        """
+        from parzen._plot.ratios import draw_ratio
+
+        f = self.controls
+        if f.dimension > 2:
+            raise ValueError(f"a picture of a ratio needs 1 or 2 columns, not {f.dimension}")
+        axes = self._axes(None, limits)
+        grid, nodes = self.grid(None, limits), self._nodes(axes)
+        is_marked = self.significant(nodes, level).reshape(grid.density.shape)
+        is_shown = is_marked | f.hdr(_SHOWN).contains(nodes).reshape(is_marked.shape)
+        if f.dimension == 1:
+            is_shown &= (axes[0] >= f._sample.low) & (axes[0] <= f._sample.high)
+        return draw_ratio(f, ax, grid.axes, np.ma.masked_array(grid.density, ~is_shown), is_marked, level)
+
+    def _axes(self, size: Any, limits: Any) -> list[Floats]:
         f = self.controls
         if isinstance(f, SpatialKDE):
-            axes = f._axes(size, limits, 256)
-        else:
-            axes = working_axes(f._schema, 256 if size is None else size, limits, f._extent, [])
-        nodes = [c.decode(a) for c, a in zip(f._schema.columns, np.meshgrid(*axes, indexing="ij"), strict=True)]
-        ratios = self(self._table([column.ravel() for column in nodes]))
-        return replace(Grid.of(f._schema, axes, ratios), crs=getattr(f, "crs", None))
+            return f._axes(size, limits, _SIDE)
+        return working_axes(f._schema, _SIDE if size is None else size, limits, f._extent, [])
+
+    def _nodes(self, axes: list[Floats]) -> Any:
+        columns = zip(self.controls._schema.columns, grid_points(axes), strict=True)
+        return self._table([column.decode(values) for column, values in columns])
+
+    def _label_score(self) -> float:
+        """The log likelihood of each row's label, without that row (Kelsall and Diggle 1998)."""
+        total, score = self.cases.n + self.controls.n, 0.0
+        for own, other in (self.cases, self.controls), (self.controls, self.cases):
+            alike = own.loo_logpdf() + math.log(own.n - 1)
+            both = np.logaddexp(alike, other.logpdf(self._table(_rows(own))) + math.log(other.n))
+            chances = np.exp(alike - np.maximum(both, -1e300))
+            # A lone row keeps a little of the overall chance, or it would decide the bandwidth.
+            score += float(np.log(chances + _LONE * own.n / total).sum())
+        return score
 
     def _table(self, columns: list[Any]) -> Any:
         names = self.controls.names if None in self.cases.names else self.cases.names
@@ -124,30 +196,49 @@ class DensityRatio(Result):
         """In order, for each random division of the pooled rows."""
         first, second = map(_rows, (self.cases, self.controls))
         pooled = [np.concatenate(pair) for pair in zip(first, second, strict=True)]
+        density_of = self._of_places(pooled) if isinstance(self.cases, SpatialKDE) else self._of_table(pooled)
         rng = np.random.default_rng(0)
         largest = []
         for _ in range(_RELABELLINGS):
             parts = np.split(rng.permutation(len(pooled[0])), [len(first[0])])
-            fits = [self._refitted([column[rows] for column in pooled]) for rows in parts]
             places = np.concatenate([rows[:_MOST_PLACES] for rows in parts])
-            largest.append(_difference(fits[0], fits[1], self._table([column[places] for column in pooled])).max())
+            largest.append(_difference(*(density_of(rows, places) for rows in parts)).max())
         return np.sort(largest)
 
-    def _refitted(self, columns: list[Any]) -> Any:
-        f = self.cases
-        if isinstance(f, SpatialKDE):
-            return replace(f, _density=replace(f._density, sample=f._density.sample.with_columns(np.array(columns))))
-        return kde(self._table(columns), f.bandwidth, **self._options)
+    def _of_table(self, pooled: list[Any]) -> _DensityOfRows:
+        def density_of(rows: np.ndarray, places: np.ndarray) -> Floats:
+            f = kde(self._table([column[rows] for column in pooled]), self.bandwidth, **self._options)
+            return f.pdf(self._table([column[places] for column in pooled]))
+
+        return density_of
+
+    def _of_places(self, pooled: list[Any]) -> _DensityOfRows:
+        """A kernel's share of the region does not depend on its label, so it is found once."""
+        whole = replace(self.cases._density, sample=self.cases._sample.with_columns(np.array(pooled)))
+        (component,) = whole.components
+        positions, weights = component.sources.sample.columns, component.sources.weights
+        factors = [Factor(whole.kernel.density, component.scale)]
+
+        def density_of(rows: np.ndarray, places: np.ndarray) -> Floats:
+            points = Sample.of(
+                positions[:, rows], None if weights is None else weights[rows], workers=whole.sample.workers
+            )
+            sums = kernel_sum(
+                Sources(points), factors, positions[:, places], rtol=_ROUGH, metric="straight", of_peak=True
+            )
+            return np.maximum(sums.values(whole.log_height(component) + math.log(whole.sample.rows / len(rows))), 0)
+
+        return density_of
 
 
 def _rows(f: Any) -> list[Any]:
     """Each column of an estimate's data, in its own type."""
-    sample = f._density.sample if isinstance(f, SpatialKDE) else f._sample
+    sample = f._sample
     if sample.weights is not None:
         raise ValueError("significant needs the rows themselves; compute the Dask data first")
     return [column.decode(values) for column, values in zip(f._schema.columns, sample.columns, strict=True)]
 
 
-def _difference(first: Any, second: Any, x: Any) -> Any:
+def _difference(first: Any, second: Any) -> Any:
     """The root of an estimate has about the same variance everywhere."""
-    return np.abs(np.sqrt(first.pdf(x)) - np.sqrt(second.pdf(x)))
+    return np.abs(np.sqrt(first) - np.sqrt(second))

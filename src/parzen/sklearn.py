@@ -52,6 +52,7 @@ _RADIAL = {
 _UNSCALED_RULES = ("scott", "silverman")
 _SCALED_RULES = {"scaled_scott": "scott", "scaled_silverman": "silverman"}
 _FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
+_MOST_COSINE_FEATURES = 170  # Past this, a factorial overflows.
 _EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
 
 
@@ -150,7 +151,8 @@ class KernelDensity(BaseEstimator):
         """The log density at each row of X."""
         _check_is_fitted(self)
         rows = _read_rows(self, X, reset=False)
-        return self._scores_by_angle(rows) if self.metric == "haversine" else self.estimate_.logpdf(rows)
+        logs = self._scores_by_angle(rows) if self.metric == "haversine" else self.estimate_.logpdf(rows)
+        return logs + _log_cosine_mass(rows.shape[1]) if self.kernel == "cosine" else logs
 
     def _scores_by_angle(self, rows: np.ndarray) -> Floats:
         """scikit-learn's kernel is one of the angle, and it keeps the constant of the plane."""
@@ -483,6 +485,21 @@ def _read_kernel(kernel: Any) -> parzen.Kernel:
 
 def _unscaled(rule: str, count: int, features: int) -> float:
     return (count * (1 if rule == "scott" else (features + 2) / 4)) ** (-1 / (features + 4))
+
+
+def _log_cosine_mass(features: int) -> float:
+    """What scikit-learn's cosine kernel integrates to. It is 1 for an odd number of features.
+
+    For an even number, its constant lacks the last term of ∫ cos(πr/2) rᵠ⁻¹ dr. Where that leaves it negative, and so
+    scikit-learn's scores NaN, the true constant is kept.
+    """
+    if features % 2 or features > _MOST_COSINE_FEATURES:
+        return 0.0
+    from scipy.integrate import quad
+
+    whole = quad(lambda r: math.cos(math.pi * r / 2) * r ** (features - 1), 0, 1)[0]
+    theirs = whole - (-1) ** (features // 2) * math.factorial(features - 1) * (2 / math.pi) ** features
+    return math.log(whole / theirs) if theirs > 0 else 0.0
 
 
 def _fit_radial(

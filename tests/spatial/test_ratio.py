@@ -28,6 +28,15 @@ def test_it_finds_a_hot_spot_in_a_region_and_nothing_else():
     assert risk.significant([[0.8, 0.8], [0.3, 0.3], [2, 2]]).tolist() == [True, False, False]
     assert np.isnan(risk([2, 2]))
     assert risk.grid().density.shape == (256, 256)
+    assert risk.plot().get_legend().texts[0].get_text() == "differs from 1 at 95%"
+
+
+def test_a_flat_ratio_is_smoothed_more_than_its_clustered_densities():
+    rng = np.random.default_rng(1)
+    cases, controls = (rng.integers(8, size=rows) + rng.normal(0, 0.03, rows) for rows in (200, 600))
+    own = parzen.kde(cases, "auto").bandwidth
+    assert parzen.density_ratio(cases, controls).bandwidth > 10 * own
+    assert parzen.density_ratio(cases + 0.1, controls).bandwidth < 4 * own
 
 
 def test_equal_densities_are_seldom_marked():

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas
@@ -13,24 +14,15 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 from sklearn import neighbors
+from spatial.land import LAND, normal, on_land
 
 import parzen
 from parzen._cli.command import command
+from parzen._spatial.emphasis import emphases
 from parzen._sums.problem import grid_points
 from parzen.sklearn import KernelDensity
 
 R = 6371.0088
-MAINLAND = shapely.Polygon([(0, 0), (10, 0), (10, 7), (6, 4), (4, 8), (0, 6)], [[(2, 2), (3, 4), (4, 2)]])
-LAND = MAINLAND | shapely.Polygon([(11, 1), (13, 1), (12, 4)])
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape)
-
-
-def on_land(count):
-    points = np.random.default_rng(0).uniform(0, [13, 8], (3 * count, 2))
-    return points[shapely.contains_xy(LAND, points)][:count]
 
 
 def vectors(places):
@@ -64,7 +56,7 @@ def test_mass_and_draws_on_the_sphere(centre, options):
 
 
 def test_the_quartic_kernel_of_a_gis():
-    f = parzen.kde([[500_000.0, 5e6]] * 2, kernel="biweight", half_width=500, radial=True, weights=[3, 4])
+    f = parzen.kde([[500_000.0, 5e6]] * 2, kernel="quartic", half_width=500, radial=True, weights=[3, 4])
     assert_allclose(f.intensity([[500_300, 5e6], [500_400, 5_000_400]]), [7 * 3 / np.pi / 500**2 * 0.64**2, 0])
     assert f.bandwidth == pytest.approx(500 / 8**0.5)
     assert_allclose(f.sample(40_000, rng=0).std(axis=0), f.bandwidth, rtol=0.02)
@@ -79,8 +71,6 @@ def test_scikit_learns_numbers(kernel, metric, features):
         np.exp(model(**options).fit(X, sample_weight=weights).score_samples(queries))
         for model in (KernelDensity, neighbors.KernelDensity)
     )
-    if kernel == "cosine" and features == 2:  # Theirs integrates to this, and not to 1.
-        theirs /= 1 - 2 / np.pi
     assert_allclose(ours, theirs, rtol=2e-6, atol=1e-10)
 
 
@@ -127,6 +117,32 @@ def test_the_default_has_no_dip_at_the_edge():
     assert_allclose(f([[0, 0.5], [0.05, 0.5], [0.5, 0.5], [0.5, 1]]), 1, atol=0.06)
 
 
+def test_fitted_weights_restore_a_peak():
+    plain = parzen.kde(stats.norm.ppf(grid_points([np.arange(0.5, 40) / 40] * 2).T), 0.5, radial=True)._density
+    fitted = replace(plain, emphases=emphases(plain))
+    peaks = [np.exp(density.logpdf(np.zeros((2, 1)))).item() * 2 * np.pi for density in (plain, fitted)]
+    assert_allclose(peaks, [1 / (1 + 0.5**2), 1], atol=0.02)
+    assert fitted.emphases.mean() == pytest.approx(1)
+
+
+def test_a_survey_plot_by_plot_is_no_track_and_a_walk_is_one():
+    points = np.random.default_rng(0).uniform(size=(500, 2))
+    rows, plots = np.floor(points.T * [[3], [12]])
+    survey = points[np.lexsort((np.floor(points[:, 0] * 12) * (-1) ** plots, plots, rows))]
+    walk = signal.lfilter([1], [1, -0.95], normal(500, 2), axis=0) / 40 + 0.5
+    options = {"bandwidth": 0.1, "region": shapely.box(0, 0, 1, 1)}
+    assert parzen.kde(survey, 0.1, radial=True).effective_size < 50
+    assert parzen.kde(survey, **options).effective_size == 500
+    assert parzen.kde(walk, **options).effective_size < 50
+
+
+def test_wide_kernels_on_a_detailed_coast_keep_their_mass_inside():
+    angles = np.linspace(0, 2 * np.pi, 3000, endpoint=False)
+    coast = shapely.Polygon(np.c_[np.cos(angles), np.sin(angles)] * (8 + np.sin(60 * angles))[:, None] + [178, 60])
+    f = parzen.kde([178, 60] + normal(400, 2).clip(-2, 2) * 2, 400, sphere=True, region=coast)
+    assert total(f, f.grid(300)) == pytest.approx(1, abs=1e-3)
+
+
 def test_a_region_across_the_date_line():
     halves = shapely.box(175, -20, 180, -10) | shapely.box(-180, -20, -175, -10)
     points = np.array([[179.0, -15], [180, -12], [-178, -19], [184, -11]])
@@ -134,6 +150,7 @@ def test_a_region_across_the_date_line():
     assert_allclose(split(points), whole(points), rtol=1e-4)
     assert_allclose(split.grid(40).axes[0][[0, -1]], [175, 185])
     assert total(split, split.grid(200)) == pytest.approx(1, abs=1e-3)
+    assert not any((ends[0] % 180 == 0).all() for ends in np.transpose(split._density.outline.borders(), (2, 1, 0)))
     assert halves.buffer(1e-9).contains(whole.hdr().geometry)
 
 
@@ -142,6 +159,36 @@ def test_a_regions_area(radial):
     region = parzen.kde([[5.0, 7.0]] * 2, 2.0, radial=radial).hdr(0.9)
     assert region.area == pytest.approx(np.pi * 4 * stats.chi2.ppf(0.9, 2), rel=0.015)
     assert shapely.geometry.shape(region).is_valid
+
+
+@pytest.mark.parametrize("options", [{}, {"radial": True}, {"sphere": True}])
+def test_polygons_resolve_small_clusters_far_apart(options):
+    bandwidth = 1e-3 * (np.radians(R) if "sphere" in options else 1)
+    region = parzen.kde([[0.0, 0], [179.9999, 0], [-70, 0]], bandwidth, **options).hdr(0.9)
+    assert region.area == pytest.approx(3 * np.pi * bandwidth**2 * stats.chi2.ppf(0.9, 2), rel=0.03)
+    assert region.geometry.is_valid
+
+
+def test_the_default_of_a_table_has_polygons_in_its_own_units():
+    f = parzen.kde(np.exp(normal(150, 2) * 2), scale=["log", "linear"])
+    shape = shapely.geometry.shape(f.hdr(0.8))
+    assert shape.is_valid
+    assert shapely.intersects_xy(shape, f.sample(4000, rng=1)).mean() == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.parametrize(("crs", "centre"), [(3832, [3_339_585, -2e6]), (3031, [0, 0])])
+def test_geojson_from_a_projection_crosses_the_date_line_and_holds_a_pole(crs, centre, tmp_path):
+    f = parzen.kde(centre + 1e5 * normal(20, 2), 1e5, crs=crs)
+    f.hdr(0.9).to_geojson(tmp_path / "f.geojson")
+    shape = geopandas.read_file(tmp_path / "f.geojson").geometry[0]
+    draws = geopandas.GeoSeries(shapely.points(f.sample(2000, rng=1)), crs=crs).to_crs(4326)
+    assert shape.is_valid
+    assert draws.intersects(shape).mean() == pytest.approx(0.9, abs=0.025)
+
+
+def test_geojson_in_degrees_serves_projected_points():
+    f = parzen.kde([[500_000, 5_540_000]], 900, crs=32633, region=shapely.box(14.9, 49.9, 15.3, 50.2).__geo_interface__)
+    assert f(shapely.Point(500_000, 5_540_000)) == pytest.approx(1 / (2 * np.pi * 900**2))
 
 
 def test_a_track_has_a_wider_home_range_than_its_points_shuffled():
@@ -186,6 +233,8 @@ def test_it_saves_pickles_and_draws(tmp_path):
     [
         ([[40, 120], [41, 121]], {"sphere": True}, "2 latitudes .* swapped"),
         ({"lat": [1, 2], "lon": [3, 4]}, {"sphere": True}, "swapped"),
+        ({"decimalLatitude": [1, 2], "start_lng": [3, 4]}, {"sphere": True}, "swapped"),
+        ([[1, 1]], {"crs": "nowhere"}, "no known coordinate"),
         ([[5e5, 1], [6e5, 2]], {"sphere": True}, "projected"),
         ([[1, 1], [3, 3], [20, 1]], {"region": LAND}, "2 of 3 points lie outside"),
         ([[2, 12], [1, 9]], {"region": LAND}, "seem swapped"),
@@ -221,5 +270,7 @@ def test_the_command_does_the_whole_job(tmp_path, monkeypatch):
         )
     assert_allclose(geopandas.read_file("range.geojson")["mass"], [0.95, 0.5], atol=1e-3)
     assert json.loads(run("--json", "--at", "3,3").output)["at"][0]["density"] == 0
+    assert run("--bandwidth", "100", "--crs", "EPSG:4269", "-o", "f.parzen").exit_code == 0
+    assert parzen.load("f.parzen").crs == "EPSG:4269"
     assert "input file" in run("-o", "coast.geojson").output
     assert "--log does not combine" in run("--log").output

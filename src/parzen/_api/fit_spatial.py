@@ -36,6 +36,7 @@ def fit_spatial(
     sphere: bool | None,
     radial: bool | None,
     region: Any,
+    crs: Any,
     unused: dict[str, bool],
     bandwidth: Any,
     adjust: Any,
@@ -51,10 +52,11 @@ def fit_spatial(
         if not isinstance(value, bool | np.bool_ | None):
             raise ValueError(f"{name}={value!r} must be True or False")
     for name in (name for name, is_given in unused.items() if is_given):
-        raise ValueError(f"{name}= does not combine with sphere=, radial=, region= or a GeoDataFrame")
+        raise ValueError(f"{name}= does not combine with sphere=, radial=, region=, crs= or a GeoDataFrame")
     if is_lazy(data) or is_group_by(data):
         raise ValueError("sphere=, radial= and region= need one table in memory; compute it, or fit each group")
-    inputs, events, crs = _read_points(data, kernel, **reading)
+    inputs, events, own = _read_points(data, kernel, **reading)
+    crs = places.settled_crs(own, crs)
     sample, shape = inputs.sample, inputs.kernels[0]
     if not isinstance(shape, Kernel) or any(other != shape for other in inputs.kernels):
         raise ValueError("a radial kernel has one shape; name a single continuous kernel")
@@ -62,7 +64,7 @@ def fit_spatial(
         raise ValueError("on a map every kernel is radial; leave out radial=False")
     polygon = None
     if region is not None:
-        polygon, crs = _read_region(region, crs or ("EPSG:4326" if sphere else None))
+        polygon, crs = _read_region(region, crs or ("EPSG:4326" if sphere else None), sample)
     space, crs = _space(sphere, crs)
     if sample.dimension != 2 and (polygon is not None or isinstance(space, Sphere)):
         raise ValueError(f"a map needs 2 columns, x or longitude and then y or latitude, not {sample.dimension}")
@@ -132,13 +134,14 @@ def _column(frame: Any, given: Any) -> Any:
     return frame[given]
 
 
-def _read_region(region: Any, crs: str | None) -> tuple[Any, str | None]:
+def _read_region(region: Any, crs: str | None, sample: Sample) -> tuple[Any, str | None]:
     """The region in the points' CRS. Points without one are taken to be in the region's."""
-    polygon, own = places.read_region(region)
-    if own and crs and own != crs:
+    places.require_geo("region=")
+    polygon, own = places.read_region(region, crs is not None and not places.is_in_degrees(crs))
+    if own and crs and own != crs and sample.dimension == 2:
         from parzen._spatial.files import reprojected
 
-        polygon = reprojected(polygon, own, crs)
+        polygon = reprojected(polygon, own, crs, holding=sample.columns)
     return polygon, crs or own
 
 
@@ -161,6 +164,8 @@ def _outline(polygon: Any, space: Space, sample: Sample) -> Outline:
     if outside.size:
         is_swapped = outline.contains(sample.columns[::-1]).all()
         advice = "the columns seem swapped: give x or longitude first" if is_swapped else "drop them, or widen it"
+        if outside.size == sample.columns.size and not is_swapped:
+            advice = "check that it has the points' units and CRS"
         raise ValueError(
             f"{outside.shape[1]:,} of {sample.rows:,} points lie outside the region, such as "
             f"({outside[0, 0]:.8g}, {outside[1, 0]:.8g}); {advice}"

@@ -138,18 +138,14 @@ class Region(Result):
 
     @cached_property
     def geometry(self) -> Any:
-        """For two columns of numbers, a valid shapely multipolygon, traced on a grid and cut at the date line."""
+        """For two columns of numbers, a valid shapely multipolygon, traced on grids and cut at the date line."""
         f: Any = self._estimate
         if f.dimension != 2 or not all(column.gives_floats for column in f._schema.columns):
             raise ValueError("a region is a polygon only in two columns of numbers")
         require_geo("a region's polygon")
-        from parzen._spatial.files import above
+        from parzen._api import polygons
 
-        if hasattr(f, "_surface"):
-            axes, density = f._surface
-            return above(axes, density, self.level * (1 - TIE), f.region, f.sphere)
-        grid = f.grid()
-        return above([np.asarray(axis, np.float64) for axis in grid.axes], grid.density, self.level * (1 - TIE))
+        return (polygons.of_map if hasattr(f, "sphere") else polygons.of_table)(f, self.level * (1 - TIE))
 
     @property
     def area(self) -> float:

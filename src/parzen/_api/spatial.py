@@ -18,7 +18,7 @@ from parzen._api.spatial_inference import SpatialInference
 from parzen._errors import ParzenWarning
 from parzen._geometry.spaces import Space, Sphere
 from parzen._inference.regions import TIE
-from parzen._inputs.places import check_degrees, coordinates_of, is_geographic_frame, require_geo
+from parzen._inputs.places import check_degrees, coordinates_of, is_geographic_frame, plain_points, require_geo
 from parzen._inputs.schema import Column, Schema, shaped
 from parzen._kernels.continuous import Kernel
 from parzen._sample import Floats, Sample
@@ -32,7 +32,6 @@ from parzen._threads import cached_property
 
 _GRID_MARGIN = 1e-3  # A default grid leaves out this much of the outermost kernel.
 _UNSEEN = 0.01  # The probability that a picture may leave out.
-_NODES_PER_BANDWIDTH = 4  # Under the narrowest kernel, for contours.
 _LONGER_SIDE = 1024
 _DRAWS = 1 << 16  # They place a region's probability to about 0.002.
 _MOST_STEPS = 2.5  # Bandwidths between a grid's nodes.
@@ -44,7 +43,7 @@ class SpatialKDE(FittedInLogs, SpatialInference):
     """An estimate whose kernel depends on distance alone, made by :func:`parzen.kde`.
 
     That gives one for ``sphere``, ``radial`` or ``region``, and for a GeoDataFrame. It is immutable, and pickles.
-    Queries are (..., q) arrays, frames or dicts matched by name, or a GeoDataFrame in any CRS.
+    Queries are (..., q) arrays, frames or dicts matched by name, shapely points, or a GeoDataFrame in any CRS.
 
     Attributes
     ----------
@@ -121,7 +120,7 @@ class SpatialKDE(FittedInLogs, SpatialInference):
         return self._density.outline and self._density.outline.shape
 
     def _in_own_crs(self, x: Any) -> Any:
-        return coordinates_of(x, self.crs).to_numpy() if is_geographic_frame(x) else x
+        return coordinates_of(x, self.crs).to_numpy() if is_geographic_frame(x) else plain_points(x)
 
     def _encoded(self, x: Any) -> tuple[Floats, tuple[int, ...]]:
         points, shape = self._schema.encode(self._in_own_crs(x))
@@ -220,12 +219,9 @@ class SpatialKDE(FittedInLogs, SpatialInference):
         step = max(map(np.ptp, axes)) / (longer_side - 1)
         return [np.linspace(axis[0], axis[-1], max(round(np.ptp(axis) / step) + 1, 2)) for axis in axes]
 
-    def _steps(self, axes: list[Floats]) -> float:
-        """How many bandwidths apart the nodes are."""
-        return max(axis[1] - axis[0] for axis in axes) * self._density.space.unit / self.bandwidth
-
     def _warn_if_coarse(self, axes: list[Floats], advice: str) -> None:
-        if (steps := self._steps(axes)) > _MOST_STEPS:
+        steps = max(axis[1] - axis[0] for axis in axes) * self._density.space.unit / self.bandwidth
+        if steps > _MOST_STEPS:
             message = f"the grid's nodes are {steps:.3g} bandwidths apart, so peaks can fall between them; {advice}"
             warnings.warn(message, ParzenWarning, stacklevel=3)
 
@@ -237,7 +233,7 @@ class SpatialKDE(FittedInLogs, SpatialInference):
     @cached_property
     def _draws(self) -> tuple[Floats, np.ndarray]:
         """And the row that each came from."""
-        return self._density.draw(_DRAWS, np.random.default_rng(0))
+        return self._density.draw(_DRAWS, np.random.default_rng(0), is_even=True)
 
     @cached_property
     def _heights(self) -> Floats:
@@ -249,16 +245,6 @@ class SpatialKDE(FittedInLogs, SpatialInference):
             return None
         visible = self._draws[0][:, self._heights >= np.quantile(self._heights, _UNSEEN)]
         return self._density.space.extent(visible, self.bandwidth / 2).tolist()
-
-    @cached_property
-    def _surface(self) -> tuple[list[Floats], Floats]:
-        """The axes and values to draw contours from. They go on past the region, to be cut along its own edge."""
-        narrowest = self._density.components[0]
-        steps = self._steps(self._axes(None, None)) * self.bandwidth / (narrowest.scale * narrowest.radial.deviation)
-        side = _LONGER_SIDE * np.clip(_NODES_PER_BANDWIDTH * steps, 0.5, 2)
-        axes = self._axes(None, None, int(side))
-        self._warn_if_coarse(axes, "for contours, smooth more or fit a smaller area")
-        return axes, self._density.grid(axes, is_cut=False)
 
     def plot(self, ax: Any = None, *, masses: Any = (0.5, 0.95), rug: bool = False, limits: Any = None) -> Any:  # type: ignore[override]
         """Draw a map of the intensity with Matplotlib, and return the axes.

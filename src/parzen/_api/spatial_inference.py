@@ -74,8 +74,8 @@ class SpatialInference:
     def confidence_interval(self, x: Any, level: float = 0.95) -> Confidence:
         """Limits that hold the true density at each x, taken one at a time, with this chance.
 
-        They are built round Gaussian kernels of the local bandwidth, with their bias removed. They allow for skewness,
-        for the region's edge and for ``effective_size``. Outside the region they are zero.
+        They are built round Gaussian kernels that follow the local bandwidth, with their bias removed. They allow for
+        skewness, for the region's edge and for ``effective_size``. Outside the region they are zero.
 
         Returns
         -------
@@ -118,7 +118,7 @@ def _confidence(f: SpatialKDE, x: Any, level: float, is_band: bool) -> Confidenc
     if (live := f._density.inside(points)).size:
         if is_band:
             critical = normal_critical(level, inference.distinct_places(f._density, points[:, live]))
-        reading = inference.read(f._density, points[:, live], inference.CORRECTED, f.effective_size)
+        reading = inference.corrected(f._density, points[:, live], f.effective_size)
         table[:, live] = np.maximum(reading.estimate, 0), np.sqrt(reading.variance), *reading.count_limits(critical)
     estimate, stderr, low, high = (shaped(row, shape) for row in table)
     return Confidence(estimate, stderr, low, high, level, critical)

@@ -96,6 +96,7 @@ def _encoding(context: click.Context, option: click.Parameter, name: str | None)
 @click.option("--sphere", is_flag=True, help="Map longitude and latitude on the globe, with the bandwidth in km.")
 @click.option("--region", metavar="PATH", help="Map the density within the polygons of a GeoJSON file.")
 @click.option("--radial", is_flag=True, help="Map with a round kernel.")
+@click.option("--crs", metavar="CRS", help="Map coordinates in this system, such as EPSG:32633.")
 @click.option("--half-width", type=float, metavar="R", help="Map with a compact kernel of this radius.")
 @click.option("--intensity", is_flag=True, help="Write a map's grid as points per unit of area.")
 @click.option("--adaptive/--no-adaptive", default=None, help="Let the smoothing vary with position, or keep it fixed.")
@@ -165,7 +166,7 @@ def command(**given: Any) -> None:
 
         options = ReadOptions(**{field.name: given.pop(field.name) for field in fields(ReadOptions)})
         given["files"], given["columns"] = split_files(given.pop("file"), given["columns"])
-        mapping = {name: given.pop(name) for name in ("sphere", "region", "radial", "half_width", "intensity")}
+        mapping = {name: given.pop(name) for name in ("sphere", "region", "crs", "radial", "half_width", "intensity")}
         if given.pop("band"):
             given["level"] = given["level"] or 0.95
         with warnings.catch_warnings(action="default", category=ParzenWarning):

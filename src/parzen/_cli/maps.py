@@ -18,7 +18,7 @@ from parzen._tables import FileColumn, ReadOptions, open_stack
 from parzen._text import printable
 
 _RASTERS = (".tif", ".tiff")
-_ENDINGS = (*_RASTERS, ".geojson", ".png", ".svg", ".pdf", ".csv", ".parquet")
+_ENDINGS = (*_RASTERS, ".geojson", ".png", ".svg", ".pdf", ".csv", ".parquet", ".parzen")
 _MASSES = (0.5, 0.95)
 _USED = {"files", "columns", "weights", "counts", "bandwidth", "kernel", "adaptive", "dependence", "at", "as_json"}
 
@@ -43,6 +43,7 @@ def run_map(request: Request, options: ReadOptions, mapping: dict[str, Any]) -> 
         **dict(zip(request.roles, values[2:], strict=True)),
         "sphere": mapping["sphere"] or None,
         "region": mapping["region"] and Path(mapping["region"]),
+        "crs": mapping["crs"],
         "half_width": mapping["half_width"],
     }
     data = {columns[0].name: values[0], columns[1].name: values[1]}
@@ -79,7 +80,9 @@ def _place(text: str, columns: list[FileColumn]) -> list[float]:
 
 def _write(f: parzen.SpatialKDE, target: str, intensity: bool) -> None:
     ending = Path(target).suffix.lower()
-    if ending in _RASTERS:
+    if ending == ".parzen":
+        f.save(target)
+    elif ending in _RASTERS:
         f.grid(intensity=intensity).to_geotiff(target)
     elif ending == ".geojson":
         require_geo("GeoJSON")

@@ -10,6 +10,7 @@ _OPTIONS = {
     r"\bbounds=\(None, None\)": "--bounds ,",
     r"\bbounds=\(0, None\)": "--bounds 0,",
     r"\bsphere=True": "--sphere",
+    r"\bcrs=": "--crs ",
     r"\bhalf_width\b=?": "--half-width",
     r"\bsplit=True": "--split",
     r'\bdependence="(\w+)"': r"--dependence \1",

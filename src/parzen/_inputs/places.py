@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,8 +15,9 @@ import numpy as np
 from parzen._inputs.table import is_a
 from parzen._sample import Floats
 
-_LATITUDE_NAMES = ("lat", "latitude")
-_LONGITUDE_NAMES = ("lon", "long", "lng", "longitude")
+_LATITUDE_NAMES = {"lat", "latitude"}
+_LONGITUDE_NAMES = {"lon", "long", "lng", "longitude"}
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # As in start_lat, decimalLatitude or LAT.
 
 
 def require_geo(what: str) -> None:
@@ -35,6 +37,33 @@ def coordinates_of(frame: Any, crs: str | None = None) -> Any:
     return points.x.to_frame("x").assign(y=points.y.to_numpy())
 
 
+def plain_points(x: Any) -> Any:
+    """The coordinates of a shapely point, or of a sequence of them. Anything else is left alone."""
+    is_sequence = isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.ndim == 1)
+    first = x[0] if is_sequence and len(x) else x
+    if not is_a(first, "shapely", "Point"):
+        return x
+    import shapely
+
+    return np.stack([shapely.get_x(x), shapely.get_y(x)], axis=-1)
+
+
+def settled_crs(own: str | None, given: Any) -> str | None:
+    """The CRS of some points, as text, from their own and from the option."""
+    if given is None:
+        return own
+    require_geo("crs=")
+    import pyproj
+
+    try:
+        system = pyproj.CRS(given)
+    except pyproj.exceptions.CRSError:
+        raise ValueError(f"crs={given!r} is no known coordinate reference system, such as 'EPSG:32633'") from None
+    if own and not system.equals(own):
+        raise ValueError(f"crs={given!r} is not the data's own, {own:.60}; convert them by to_crs, and leave it out")
+    return system.to_string()
+
+
 def unit_of(crs: str) -> str:
     import pyproj
 
@@ -50,9 +79,11 @@ def is_in_degrees(crs: str) -> bool:
     return system.is_geographic
 
 
-def read_region(region: Any) -> tuple[Any, str | None]:
-    """The union of its polygons, and its CRS if it states one."""
-    require_geo("region=")
+def read_region(region: Any, is_projected: bool) -> tuple[Any, str | None]:
+    """The union of its polygons, and its CRS if it states one.
+
+    GeoJSON that states none, beside points whose CRS ``is_projected``, is in degrees if it can be, as RFC 7946 says.
+    """
     import shapely
     from shapely.geometry import shape
 
@@ -68,6 +99,8 @@ def read_region(region: Any) -> tuple[Any, str | None]:
             crs = (found.get("crs") or {}).get("properties", {}).get("name")
             geometries = [feature.get("geometry", feature) for feature in found.get("features", [found])]
             shapes = [shape(geometry) for geometry in geometries if geometry]
+            if is_projected and not crs and (np.abs(shapely.total_bounds(shapes)) <= [360, 90, 360, 90]).all():
+                crs = "EPSG:4326"
         except (ValueError, TypeError, KeyError, AttributeError, shapely.errors.ShapelyError) as cause:
             raise ValueError(
                 f"region must be a shapely polygon, a GeoDataFrame, or GeoJSON or its path, but: {cause}"
@@ -90,8 +123,10 @@ def _geojson(region: Any) -> Mapping[str, Any]:
 
 
 def check_order(names: Sequence[Hashable | None]) -> None:
-    first, second = (str(name).strip().lower() for name in names)
-    if first in _LATITUDE_NAMES or second in _LONGITUDE_NAMES:
+    first, second = ({word.lower() for word in _WORD.findall(str(name))} for name in names)
+    if (first & _LATITUDE_NAMES and not first & _LONGITUDE_NAMES) or (
+        second & _LONGITUDE_NAMES and not second & _LATITUDE_NAMES
+    ):
         raise ValueError(f"the columns {list(names)} are swapped: give the longitude first, and then the latitude")
 
 

@@ -44,8 +44,9 @@ class RadialKernel:
         inner = table[below] + (places - below) * np.append(np.diff(table), 0)[below]
         return inner * self.radii[-1] ** 2 / np.maximum(squares, self.radii[-1] ** 2)
 
-    def draw_radii(self, size: int, rng: np.random.Generator) -> Floats:
-        return np.interp(rng.random(size), self.masses, self.radii)
+    def quantiles(self, levels: Floats) -> Floats:
+        """The radii that hold these probabilities."""
+        return np.interp(levels, self.masses, self.radii)
 
 
 @lru_cache(maxsize=64)

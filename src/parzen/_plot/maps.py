@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from parzen._inputs.places import unit_of
-from parzen._sample import Floats
 from parzen._text import printable
 
 _PIXELS = 640
@@ -22,7 +22,7 @@ _MOST_DOTS = 2000
 _LONG_LABEL = 1e4
 _HOTTEST = 0.05  # The probability past the end of the colours, so that one spike does not bleach the map.
 _STYLES = ("solid", "dashed", "dotted")
-_INK = "#222222"
+INK = "#222222"
 _HIGHEST_LATITUDE = 75.0  # Whose stretch a map makes up for.
 
 
@@ -50,28 +50,36 @@ def draw_estimate(f: Any, ax: Any, masses: Any, rug: bool, limits: Any) -> Any:
     for k, (mass, level) in enumerate(levels.items()):
         style: Any = _STYLES[k % len(_STYLES)]
         if density.min() < level < density.max():
-            ax.contour(*axes, density, [level], colors=_INK, linewidths=0.5, linestyles=style, alpha=0.7)
-            keys.append(Line2D([], [], color=_INK, linewidth=0.7, linestyle=style, label=f"{100 * mass:g}%"))
+            ax.contour(*axes, density, [level], colors=INK, linewidths=0.5, linestyles=style, alpha=0.7)
+            keys.append(Line2D([], [], color=INK, linewidth=0.7, linestyle=style, label=f"{100 * mass:g}%"))
     if keys:
         ax.legend(handles=keys, fontsize="small", frameon=False, ncols=len(keys), loc=(0, 1.0))
-    turns = (-360, 0, 360) if f.sphere else (0,)
-    if outline:
-        rings = [ring.T + np.array([turn, 0]) for ring in outline.rings for turn in turns]
-        ax.add_collection(LineCollection(rings, colors=_INK, linewidths=1), autolim=False)
     if rug:
-        x, y = f._density.sample.columns[:, :: -(-f._density.sample.rows // _MOST_DOTS)]
-        ax.scatter(np.add.outer(turns, x), np.tile(y, len(turns)), 2, _INK, linewidths=0, alpha=0.6)
-    _frame(ax, f, edges, axes[1])
+        x, y = f._sample.columns[:, :: -(-f._sample.rows // _MOST_DOTS)]
+        turns = _turns(f)
+        ax.scatter(np.add.outer(turns, x), np.tile(y, len(turns)), 2, INK, linewidths=0, alpha=0.6)
+    frame(ax, f, edges)
     return ax
 
 
-def _frame(ax: Any, f: Any, edges: list[float], ys: Floats) -> None:
+def _turns(f: Any) -> tuple[int, ...]:
+    return (-360, 0, 360) if f.sphere else (0,)
+
+
+def frame(ax: Any, f: Any, edges: Sequence[float]) -> None:
+    """The outline, the limits (west, east, south, north), the aspect and the labels."""
+    if outline := f._density.outline:
+        start, stop = outline.borders()
+        runs = np.split(np.arange(start.shape[1]), np.flatnonzero((start[:, 1:] != stop[:, :-1]).any(axis=0)) + 1)
+        lines = [np.c_[start[:, run], stop[:, run[-1:]]].T + np.array([turn, 0]) for run in runs for turn in _turns(f)]
+        ax.add_collection(LineCollection(lines, colors=INK, linewidths=1), autolim=False)
     ax.set(xlim=edges[:2], ylim=edges[2:])
-    ax.set_aspect(1 / math.cos(math.radians(min(abs(ys.mean()), _HIGHEST_LATITUDE))) if f.sphere else 1)
-    names = ("longitude", "latitude") if f.sphere else ["" if name is None else printable(name) for name in f.names]
+    latitude = min(abs(edges[2] + edges[3]) / 2, _HIGHEST_LATITUDE)
+    ax.set_aspect(1 / math.cos(math.radians(latitude)) if f.sphere else 1)
     ax.ticklabel_format(style="plain", useOffset=False)
     if max(map(abs, edges[:2])) >= _LONG_LABEL:
         ax.locator_params("x", nbins=3)
+    names = ("longitude", "latitude") if f.sphere else ["" if name is None else printable(name) for name in f.names]
     ax.set_xlabel(names[0], parse_math=False)
     ax.set_ylabel(names[1], parse_math=False)
 

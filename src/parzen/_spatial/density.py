@@ -190,8 +190,11 @@ class SpatialDensity:
         points = np.array([self.sample.low, self.sample.high]).T if is_box else self.sample.columns
         return self.space.extent(points, self.scales * widest.radial.reach(mass))
 
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
-        """Draws from whole kernels, of which those inside are kept; and the row that each came from."""
+    def draw(self, size: int, rng: np.random.Generator, is_even: bool = False) -> tuple[Floats, np.ndarray]:
+        """Draws from whole kernels, of which those inside are kept; and the row that each came from.
+
+        If ``is_even``, the rows and the radii are stratified, which suits a mean over the draws.
+        """
         q = self.sample.dimension
         totals = np.array([component.sources.magnitude for component in self.components]) / self.sample.total
         if (size + 1) * (totals.sum() - 1) > _MOST_REJECTED:
@@ -204,7 +207,8 @@ class SpatialDensity:
             proposals = min(math.ceil(missing * totals.sum()) + 16, _MOST_PROPOSALS)
             counts = rng.multinomial(proposals, totals / totals.sum())
             parts = [
-                self._proposed(component, count, rng) for component, count in zip(self.components, counts, strict=True)
+                self._proposed(component, count, rng, is_even)
+                for component, count in zip(self.components, counts, strict=True)
             ]
             drawn, rows = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
             kept = rng.permutation(self.inside(drawn))
@@ -212,12 +216,17 @@ class SpatialDensity:
             owners.append(rows[kept])
         return np.hstack(places)[:, :size], np.hstack(owners)[:size]
 
-    def _proposed(self, component: RadialComponent, count: int, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
+    def _proposed(
+        self, component: RadialComponent, count: int, rng: np.random.Generator, is_even: bool
+    ) -> tuple[Floats, np.ndarray]:
         sources, rows, scale, radial = component
-        chances = None if sources.weights is None else sources.weights / sources.magnitude
-        chosen = rng.choice(sources.sample.rows, count, p=chances)
+        picks, levels = rng.random((2, count))
+        if is_even:
+            picks, levels = (np.arange(count) + picks) / count, (rng.permutation(count) + levels) / count
+        running = np.arange(1.0, sources.sample.rows + 1) if sources.weights is None else sources.weights.cumsum()
+        chosen = running[:-1].searchsorted(picks * running[-1], "right")
         offsets = rng.standard_normal((self.sample.dimension, count))
-        offsets *= scale * radial.draw_radii(count, rng) / np.linalg.norm(offsets, axis=0)
+        offsets *= scale * radial.quantiles(levels) / np.linalg.norm(offsets, axis=0)
         drawn = self.space.coordinates(self.space.moved(sources.sample.columns[:, chosen], offsets))
         return drawn, chosen if isinstance(rows, slice) else rows[chosen]
 

@@ -1,7 +1,7 @@
 """Weights that undo part of the smoothing, by a few steps of EM from equal ones (Laird and Louis 1991).
 
-A step multiplies each kernel's weight by the kernel's mean of the data over the estimate. That lifts peaks, and the
-high side of a slope at an edge, so wider kernels fit as well with less noise. The density stays a positive mixture.
+A step multiplies each kernel's weight by the kernel's mean of the data over the estimate. That lifts peaks and deepens
+troughs, so wider kernels fit as well with less noise. The density stays a positive mixture.
 """
 
 from __future__ import annotations
@@ -36,13 +36,15 @@ def emphases(density: SpatialDensity) -> Floats:
         floor = np.log(sources.magnitude * _ROUGH / sample.rows)
         return kernel_sum(sources, factors, targets, rtol=_ROUGH, metric="straight", log_floor=floor).values()
 
-    heights = [np.asarray(part.sources.weights) * np.exp(cells.log_height(part)) for part in components]
+    logs = np.array([cells.log_height(part) for part in components])
+    peaks = np.maximum(np.exp(logs - logs.max()), 1e-100)  # The steps do not depend on their units.
+    heights = [np.asarray(part.sources.weights) * peak for part, peak in zip(components, peaks, strict=True)]
     for _ in range(STEPS):
         estimate = sum(
             sums(Sources(part.sources.sample, height * found[part.rows]), part.scale, sample.columns)
             for part, height in zip(components, heights, strict=True)
         )
-        ratios = Sources(sample, shares / np.maximum(estimate, 1e-300))
+        ratios = Sources(sample, shares / np.maximum(estimate, 1e-200))
         means = np.zeros(sample.rows)
         for part, height in zip(components, heights, strict=True):
             means[part.rows] += height * sums(ratios, part.scale, part.sources.sample.columns)

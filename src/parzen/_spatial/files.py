@@ -1,4 +1,4 @@
-"""Contours as polygons, and the files that a GIS opens."""
+"""Polygons on the globe and in other projections, and the files that a GIS opens."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import json
 import os
 from typing import Any
 
-import contourpy
 import numpy as np
 import shapely
 
@@ -26,19 +25,6 @@ def polygons_of(shapes: Any) -> Any:
     return shapely.orient_polygons(shapely.MultiPolygon(polygons))
 
 
-def above(axes: Any, density: Floats, level: float, within: Any = None, is_sphere: bool = False) -> Any:
-    """Where a grid is at least the level, and within a shape. On the globe it is cut at the date line."""
-    contours = contourpy.contour_generator(axes[0], axes[1], density.T, fill_type="OuterOffset")
-    filled: Any = contours.filled(level, np.inf)
-    rings = [np.split(points, starts[1:-1]) for points, starts in zip(*filled, strict=True)]
-    shape = polygons_of([shapely.Polygon(outer, holes) for outer, *holes in rings])
-    if is_sphere:
-        shape = within_longitudes(shape)
-    if within is None:
-        return shape
-    return polygons_of(shape & (within_longitudes(within) if is_sphere else within))
-
-
 def within_longitudes(shape: Any, west: float = -180.0) -> Any:
     """A shape on the globe, cut at a meridian and moved to the 360 degrees east of it."""
     turned = [shapely.transform(shape, np.array([turn, 0.0]).__add__) for turn in (-720, -360, 0, 360, 720)]
@@ -52,14 +38,21 @@ def area_on_sphere(shape: Any) -> float:
     return shapely.transform(radians, lambda x, y: (x, np.sin(y)), interleaved=False).area * EARTH_RADIUS**2
 
 
-def reprojected(shape: Any, source: Any, target: Any) -> Any:
-    """Polygons in another CRS, where their edges bend. In degrees they are cut at the date line."""
+def reprojected(shape: Any, source: Any, target: Any, holding: Floats | None = None) -> Any:
+    """Polygons in another CRS, where their edges bend. In degrees they are cut at the date line.
+
+    A GIS moves the vertices alone. So does this, if that gives a valid shape ``holding`` all of some (2, n) points.
+    """
     import pyproj
 
     source, target = pyproj.CRS(source), pyproj.CRS(target)
     if shape.is_empty or source.equals(target, ignore_axis_order=True):
         return shape
     transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    if holding is not None:
+        moved = shapely.transform(shape, transformer.transform, interleaved=False)
+        if moved.is_valid and shapely.intersects_xy(moved, *holding).all():
+            return moved
     west, south, east, north = shape.bounds
     polygons = []
     for polygon in shapely.get_parts(shapely.segmentize(shape, max(east - west, north - south) / _PIECES)):

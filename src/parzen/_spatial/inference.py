@@ -25,9 +25,8 @@ _GAUSSIAN = kernel_named("gaussian")
 _ROUGH = 1e-4  # A tolerance that is far below any standard error.
 _RIPPLE = 1e-3  # A relative rise that can be left by a climb along an edge.
 
-PLAIN = ((1.0, 1.0),)
-CORRECTED = ((2.0, 1.0), (-1.0, math.sqrt(2)))
-"""Pairs of a coefficient and a width. Those of two Gaussians cancel the leading bias (Schucany and Sommers 1977)."""
+# Fitted weights let kernels be much wider than plain ones. In simulations, intervals cover at this share of that width.
+_NARROWING = 0.25
 
 
 def _local_bandwidths(density: SpatialDensity, positions: Floats) -> Floats:
@@ -38,11 +37,21 @@ def _local_bandwidths(density: SpatialDensity, positions: Floats) -> Floats:
     return np.broadcast_to(density.scales[nearest], positions.shape[1]) * density.components[0].radial.deviation
 
 
-def read(density: SpatialDensity, coordinates: Floats, mix: tuple[tuple[float, float], ...], size: float) -> Reading:
+def _narrowing(density: SpatialDensity) -> float:
+    return 1.0 if density.emphases is None else _NARROWING
+
+
+def corrected(density: SpatialDensity, coordinates: Floats, size: float) -> Reading:
+    """An estimate from two Gaussians, whose leading biases cancel (Schucany and Sommers 1977)."""
+    width = _narrowing(density)
+    return _read(density, coordinates, [(2.0, width), (-1.0, math.sqrt(2) * width)], size)
+
+
+def _read(density: SpatialDensity, coordinates: Floats, mix: list[tuple[float, float]], size: float) -> Reading:
     """A linear estimate at places inside any outline, from points that are worth ``size`` independent ones.
 
-    It is a mix of Gaussians round the local bandwidth. Each is divided by its share inside the outline at the place
-    (Diggle 1985), so that an even density has no bias there.
+    ``mix`` has a coefficient and a width, in local bandwidths, for each of some Gaussians. Each is divided by its share
+    inside the outline at the place (Diggle 1985), so that an even density has no bias there.
     """
     sample, outline, q = density.positions, density.outline, density.sample.dimension
     positions = density.space.positions(coordinates)
@@ -77,7 +86,7 @@ def read(density: SpatialDensity, coordinates: Floats, mix: tuple[tuple[float, f
 def distinct_places(density: SpatialDensity, coordinates: Floats) -> int:
     """How many of these are half a bandwidth apart. Nearer ones have almost the same noise."""
     positions = density.space.positions(coordinates)
-    bandwidths = _local_bandwidths(density, positions)
+    bandwidths = _local_bandwidths(density, positions) * _narrowing(density)
     widths = np.unique(bandwidths).tolist()
     return sum(binning.cells(positions[:, bandwidths == width], [width / 2] * len(positions))[1] for width in widths)
 
@@ -127,7 +136,7 @@ def mode_pvalues(landscape: Landscape, tree: ModeTree, size: float) -> Floats:
     density = landscape.density
     pvalues = np.zeros(tree.points.shape[1])
     if (tested := np.flatnonzero(~np.isnan(tree.saddles[0]))).size:
-        top, low = (read(density, landscape.coordinates(x[:, tested]), PLAIN, size) for x in tree[:2])
+        top, low = (_read(density, landscape.coordinates(x[:, tested]), [(1.0, 1.0)], size) for x in tree[:2])
         rises = (top.estimate - low.estimate) / np.maximum(np.sqrt(top.variance) + np.sqrt(low.variance), 1e-300)
         places = distinct_places(density, density.sample.columns)
         pvalues[tested] = 1 - (1 - 2 * ndtr(-np.maximum(rises, 0))) ** places

@@ -17,6 +17,7 @@ from parzen._threads import cached_property
 MAX_VERTICES = 1 << 22
 _MOST_PIECES = 1 << 23  # That the edges are cut into.
 _LONGEST_ARC = 50.0  # In km. An edge that is straight in degrees bends little over this.
+_BESIDE = np.array([[1e-9], [0.0]])  # In degrees.
 _PAST_EDGE = 1e-4  # Of the way to it, so that rounding leaves no point outside.
 
 
@@ -57,10 +58,19 @@ class Outline:
             "polygon_sizes": shapely.get_num_interior_rings(polygons) + 1.0,
         }
 
-    @property
-    def rings(self) -> list[Floats]:
-        """The (2, k) vertices of each ring."""
-        return [shapely.get_coordinates(ring).T for ring in shapely.get_rings(shapely.get_parts(self.shape))]
+    def borders(self, length: float = np.inf) -> tuple[Floats, Floats]:
+        """Where the edges start and stop, once cut to this length, but for those along a pole or the date line.
+
+        A polygon on the globe has such edges only because it is cut open there.
+        """
+        start, stop = self._cut(self.shape, length)
+        if not isinstance(self.space, Sphere):
+            return start, stop
+        is_seam = (np.abs(start[1]) == 90) & (start[1] == stop[1])
+        (upright,) = ((start[0] == stop[0]) & (start[0] % 180 == 0)).nonzero()
+        middles = (start + stop)[:, upright] / 2
+        is_seam[upright] = self.contains(middles + _BESIDE) & self.contains(middles - _BESIDE)
+        return start[:, ~is_seam], stop[:, ~is_seam]
 
     def contains(self, coordinates: Floats) -> np.ndarray:
         """Whether each point is inside or on an edge."""
@@ -108,12 +118,14 @@ class Outline:
     @cached_property
     def _short_pieces(self) -> tuple[Floats, Floats, KDTree]:
         """And a tree of their middles. Its cells are square, which is quicker for places far from a curve."""
-        start, stop = self.pieces(self.shape, self.shape.length * self.space.unit / 8192)
+        start, stop = map(self.space.positions, self.borders(self.shape.length * self.space.unit / 8192))
         return start, stop, KDTree((start + stop).T / 2, 32, compact_nodes=False, balanced_tree=False)
 
     def mirrored(self, positions: Floats) -> Floats:
         """Each position's image in the nearest point of an edge."""
         start, stop, tree = self._short_pieces
+        if not tree.n:  # It is the whole globe.
+            return positions
         nearest = tree.query(positions.T)[1]
         start, way = start[:, nearest], (stop - start)[:, nearest]
         along = ((positions - start) * way).sum(axis=0) / np.maximum((way**2).sum(axis=0), 1e-300)
@@ -122,13 +134,16 @@ class Outline:
 
     def pieces(self, shape: Any, length: float) -> tuple[Floats, Floats]:
         """The positions at which the edges start and stop, once cut to this length."""
+        start, stop = self._cut(shape, length)
+        return self.space.positions(start), self.space.positions(stop)
+
+    def _cut(self, shape: Any, length: float) -> tuple[Floats, Floats]:
         step = (min(length, _LONGEST_ARC) if isinstance(self.space, Sphere) else length) / self.space.unit
         if shape.length / step > _MOST_PIECES:
             raise ValueError(
                 "the bandwidth is too small for so long an outline; check its units, or cut the region to the data"
             )
-        start, stop = edges_of(shapely.segmentize(shape, step))
-        return self.space.positions(start), self.space.positions(stop)
+        return edges_of(shapely.segmentize(shape, min(step, shape.length)))
 
 
 def edges_of(shape: Any) -> tuple[Floats, Floats]:

@@ -32,7 +32,7 @@ _MOST_ROWS = 2000  # That are compared, pair by pair.
 _FOLDS = 16
 _MEMORY = 2.0  # Autocorrelation times of a track that are left out on either side of a held-out stretch.
 _ROUGH = 1e-3  # A tolerance that is enough to compare bandwidths.
-_FAINT = 1e-11  # Products of three such stay clear of underflow in single precision, which is slow.
+_MOST_SINGLE_COLUMNS = 3  # In more, kernels span too wide a range for single precision.
 _ROWS_AT_ONCE = 32  # That stay in cache.
 
 # A log prior, in nats, which settles what the likelihood leaves open. In simulations it cuts the error by a tenth.
@@ -103,17 +103,18 @@ def choose(
     start = float(np.median(some[some > 0])) * len(rows) ** (-1 / (q + 4)) / 2
     images = outline.mirrored(positions) if outline and sparse is not None else None
     all_distances = [distances] if images is None else [distances, cdist(positions.T, images.T)]
-    squares = [np.minimum(d / start, 1e15).astype(np.float32) ** 2 for d in all_distances]
+    kind = np.float32 if q <= _MOST_SINGLE_COLUMNS else np.float64
+    squares = [np.minimum(d / start, 1e15).astype(kind) ** 2 for d in all_distances]
     folds, is_fitted = _folds(positions, rows, sample.rows, dependence)
-    fitted = _normalised(is_fitted * np.maximum(weights[:, None], _FAINT)).astype(np.float32)
+    fitted = _normalised(is_fitted * np.maximum(weights[:, None], _faint(kind))).astype(kind)
     size = min(dependence.smoothing_size, sample.rows)
     evidence = min(size, len(rows))
 
     @cache
     def heights(rung: int) -> Floats:
-        """The peak of each kernel and image, in units of the starting bandwidth."""
+        """The peak of each kernel and image, over that of a whole one in flat space."""
         scale = start * _RUNG**rung
-        peaks = np.ones((1, len(rows))) / _RUNG ** (rung * q) / -math.expm1(-0.5 * (space.diameter / scale) ** 2)
+        peaks = np.ones((1, len(rows))) / -math.expm1(-0.5 * (space.diameter / scale) ** 2)
         if outline is None:
             return peaks
         return peaks * edge_factors(outline, positions, images, kernel_named("gaussian"), scale, _ROUGH, sample.workers)
@@ -123,16 +124,18 @@ def choose(
         rungs = rung + _rungs(np.zeros(len(rows)) if sparse is None else sparse[rows], power)
         peaks = np.sum([heights(k) * (rungs == k) for k in np.unique(rungs).tolist()], axis=0)
         # A lone place scores as if under one kernel as wide as all the data, or it would decide the bandwidth.
-        least = (start / widest) ** q / len(rows)
-        unit = peaks.max()
-        kernels = _kernels(squares, -0.5 / _RUNG ** (2 * rungs), peaks / unit)
+        log_least = q * math.log(start / widest) - math.log(len(rows))
+        peaks *= _RUNG ** (q * (rungs.min() - rungs))
+        log_unit = math.log(peaks.max()) - q * rungs.min() * math.log(_RUNG)
+        kernels = _kernels(squares, -0.5 / _RUNG ** (2 * rungs), peaks / peaks.max())
         shares: Any = fitted
         for _ in range(0 if sparse is None else emphasis.STEPS):
-            means = kernels.T @ (fitted / np.maximum(kernels @ shares, _FAINT))
+            means = kernels.T @ (fitted / np.maximum(kernels @ shares, _faint(kind)))
             shares = _normalised(shares * np.maximum(means, _ROUGH) ** emphasis.STRIDE)
-        held = unit * np.take_along_axis(kernels @ shares, folds[:, None], axis=1)[:, 0].astype(np.float64)
+        held = np.take_along_axis(kernels @ shares, folds[:, None], axis=1)[:, 0].astype(np.float64)
+        logs = np.logaddexp(np.log(np.maximum(held, 1e-300)) + log_unit, log_least)
         prior = _FOR_A_WIDER_RUNG * rung + _FOR_THE_MIDDLE_POWER * (power == POWERS[1])
-        return float(evidence * np.average(np.log(held + least), weights=weights) + prior)
+        return float(evidence * np.average(logs, weights=weights) + prior)
 
     found = []
     rung = 0
@@ -148,16 +151,23 @@ def choose(
     return bandwidth * min(len(rows) / size, 1) ** (1 / (q + 4)), power
 
 
+def _faint(kind: Any) -> float:
+    """A number so small that it does not matter. Products of three stay clear of underflow, which is slow."""
+    return float(np.finfo(kind).tiny) ** 0.3
+
+
 def _normalised(shares: Floats) -> Floats:
-    return shares / np.maximum(shares.sum(axis=0), _FAINT)
+    return shares / np.maximum(shares.sum(axis=0), _faint(shares.dtype))
 
 
 def _kernels(squares: list[Any], rates: Floats, peaks: Floats) -> Floats:
-    """Each place's kernel and image, in a column, at every place. Single precision is enough to compare bandwidths."""
-    total = np.zeros(squares[0].shape, np.float32)
-    rates, peaks = rates.astype(np.float32), np.maximum(peaks, _FAINT).astype(np.float32)
+    """Each place's kernel and image, in a column, at every place."""
+    total = np.zeros_like(squares[0])
+    faint = _faint(total.dtype)
+    rates, peaks = rates.astype(total.dtype), np.maximum(peaks, faint).astype(total.dtype)
     for start in range(0, len(total), _ROWS_AT_ONCE):
         chosen = slice(start, start + _ROWS_AT_ONCE)
         for square, peak in zip(squares, peaks, strict=True):
-            total[chosen] += np.exp(np.maximum(square[chosen] * rates, math.log(_FAINT))) * peak
+            exponents = square[chosen] * rates
+            total[chosen] += np.exp(np.maximum(exponents, math.log(faint))) * (exponents > math.log(faint)) * peak
     return total
