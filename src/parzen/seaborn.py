@@ -18,9 +18,11 @@ try:
     from matplotlib.contour import QuadContourSet
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
+    from matplotlib.ticker import AutoLocator
 except ModuleNotFoundError as error:
     raise ImportError("plots need Matplotlib. Install with: pip install 'parzen[plot]'") from error
 
+from parzen._compiler import SMALL_ROWS
 from parzen._errors import ParzenWarning
 from parzen._inputs.grouping import read_labels
 from parzen._inputs.table import RawColumn
@@ -30,6 +32,7 @@ from parzen._seaborn import contours, curves
 from parzen._seaborn.fits import clip_of, fit_subsets, total_weight
 from parzen._seaborn.variables import Levels, Scale, hue_colours, long_form, set_log_scales, wide_form
 from parzen._seaborn.violins import INNERS, Silhouette, Violin, desaturated
+from parzen._threads import run_tasks
 
 __all__ = ["kdeplot", "violinplot"]
 
@@ -45,6 +48,7 @@ _RETIRED = {
     "scale_hue": "common_norm",
 }
 _CONTOUR_OPTIONS = ("colors", "linewidths", "linestyles", "extend", "vmin", "vmax", "hatches", "algorithm")
+_DENSITY_BINS = 5  # Few readers take a value from that axis, and a tick takes as long to draw as a group to fit.
 _ROWS_INSPECTED = 1000
 _MOST_IN_BRIEF = 6  # Levels of a numeric hue, in a brief legend.
 
@@ -165,7 +169,10 @@ def kdeplot(
         curves.draw_stems(ax, scales[0], masses, factors, shapes, colours, multiple, peak)
         if sides == ["x"] and multiple == "layer" and was_empty and mpl.rcParams["legend.loc"] == "best":
             place = curves.free_corner(list(shapes.values()), peak)
-        label_side(ax.yaxis if sides == ["x"] else ax.xaxis, "Density")
+        heights_side = ax.yaxis if sides == ["x"] else ax.xaxis
+        label_side(heights_side, "Density")
+        if may_cut and type(heights_side.get_major_locator()) is AutoLocator:
+            heights_side.get_major_locator().set_params(nbins=_DENSITY_BINS)
     else:
         shares = contours.shares_of(levels, thresh)
         grids = {code: [support.nodes([subset], j) for j in (0, 1)] for code, subset in subsets.items()}
@@ -278,6 +285,9 @@ def violinplot(
     subsets = fit_subsets([positions], None, codes, len(places.labels) * count, bw_method, bw_adjust)
     support = curves.Support(gridsize or (bw_method and 100), cut, [clip_of(None)])
     outlines = {divmod(code, count): Silhouette.of(subset, support) for code, subset in subsets.items()}
+    if inner == "box" and len(positions) > SMALL_ROWS:  # Sorting is then worth sharing among threads.
+        listed = list(outlines.values())
+        run_tasks(lambda k: listed[k].box, len(listed), None)
     is_crossed = len({place for place, _ in outlines}) < len(outlines)
     is_native = native_scale and not any(isinstance(label, str | None) for label in places.labels)
     centres, spacing = _set_places(getattr(ax, f"{across}axis"), places, is_native)

@@ -174,7 +174,7 @@ def _factorized(key: RawColumn) -> tuple[list[Any], np.ndarray]:
     values = key.values
     if key.levels is not None:
         labels = list(key.levels)
-        codes = np.where(np.isnan(values), -1, values).astype(np.intp) if values.dtype.kind == "f" else values
+        codes = np.fmax(values, -1).astype(np.intp) if values.dtype.kind == "f" else values
     elif values.dtype.kind == "i" and len(values) and int(values.max()) - int(values.min()) < _MOST_COUNTED:
         offsets = np.subtract(values, values.min(), dtype=np.intp)
         is_present = np.bincount(offsets) > 0

@@ -423,8 +423,9 @@ def _from_pandas(series: Any, what: str, are_labels: bool) -> RawColumn:
         unrounded = None if dtype.kind == "f" else series.fillna(0).to_numpy
         return RawColumn(series.to_numpy(np.float64, na_value=np.nan), unrounded=unrounded)
     if dtype.kind in "bO" and pandas.api.types.infer_dtype(series) in ("string", "boolean", "categorical"):
-        codes, levels = series.factorize(sort=True)
-        return RawColumn(np.where(codes < 0, np.nan, codes), levels=tuple(levels.tolist()))
+        codes, found = series.factorize()
+        order = found.argsort()
+        return RawColumn(np.append(order.argsort(), np.nan).take(codes), levels=tuple(found.take(order).tolist()))
     return _from_array(as_array(series.to_numpy(), what), what, are_labels)
 
 

@@ -21,6 +21,7 @@ from parzen._sample import Floats
 from parzen._seaborn.curves import Support, curve_of
 from parzen._seaborn.fits import Subset
 from parzen._seaborn.variables import Scale
+from parzen._threads import cached_property
 
 INNERS = ("box", "quart", "quartile", "quartiles", "point", "points", "stick", "sticks", None)
 _WHISKER = 1.5  # In interquartile ranges.
@@ -46,6 +47,15 @@ class Silhouette:
         stems = [Stem(place, share, "") for place, share in zip(found.x, found.probability, strict=True)]
         unit, _ = stem_scale(stems, Axis(Column(), x[0], x[-1]), y.max())
         return cls(rows, x, y, [(stem.x, unit * stem.probability) for stem in stems])
+
+    @cached_property
+    def box(self) -> Floats:
+        """The ends of the whiskers, and between them the quartiles."""
+        rows = np.sort(self.rows)
+        first, median, third = _quartiles(rows)
+        reach = _WHISKER * (third - first)
+        inside = rows[rows.searchsorted(first - reach) : rows.searchsorted(third + reach, "right")]
+        return np.array([inside[0], first, median, third, inside[-1]])
 
     @property
     def peak(self) -> float:
@@ -97,7 +107,7 @@ class Violin:
             sticks = {"color": line["color"], "linewidth": line["linewidth"] / 2} | options
             self.ax.add_collection(LineCollection(list(segments), **sticks), autolim=False)
         elif inner.startswith("quart"):
-            for place, dashes in zip(_quartiles(np.sort(outline.rows)), (":", "--", ":"), strict=True):
+            for place, dashes in zip(outline.box[1:-1], (":", "--", ":"), strict=True):
                 ends = self.ends(np.interp(place, outline.x, outline.y))
                 look = line | {"linestyle": dashes} | normalize_kwargs(options, Line2D)
                 self.ax.plot(*self.points([place, place], ends), **look)
@@ -105,10 +115,7 @@ class Violin:
             self._box(line, paper, dict(options))
 
     def _box(self, line: dict[str, Any], paper: Any, options: dict[str, Any]) -> None:
-        rows = np.sort(self.outline.rows)
-        first, median, third = _quartiles(rows)
-        reach = _WHISKER * (third - first)
-        inside = rows[rows.searchsorted(first - reach) : rows.searchsorted(third + reach, "right")]
+        lowest, first, median, third, highest = self.outline.box
         box_width = options.pop("box_width", 4.5 * line["linewidth"])
         whisker_width = options.pop("whis_width", box_width / 3)
         marker = options.pop("marker", "_" if self.scale.target is self.ax.yaxis else "|")
@@ -118,7 +125,7 @@ class Violin:
             right, up = (shift, 0) if self.scale.target is self.ax.yaxis else (0, -shift)
             look["transform"] = self.ax.transData + ScaledTranslation(right, up, self.ax.figure.dpi_scale_trans)
         across = [self.base, self.base]
-        self.ax.plot(*self.points(inside[[0, -1]], across), **look | {"linewidth": whisker_width})
+        self.ax.plot(*self.points([lowest, highest], across), **look | {"linewidth": whisker_width})
         self.ax.plot(*self.points([first, third], across), **look | {"linewidth": box_width, "solid_capstyle": "butt"})
         dot = {"marker": marker, "markersize": box_width / 1.2, "markeredgewidth": box_width / 5}
         self.ax.plot(*self.points([median], across[:1]), **dot | {"mec": paper, "mfc": paper} | look)
