@@ -69,6 +69,17 @@ def test_the_standard_error_is_the_sandwich_of_the_corrected_fit(kernel):
     np.testing.assert_allclose(found.stderr, np.sqrt(parts**2 @ left_out**2), rtol=2e-3)
 
 
+def test_rows_that_share_their_fits_give_the_same_standard_errors(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=2000)
+    y = 5 * rows + np.sin(2 * rows) + 0.1 * rng.normal(size=2000)
+    separate = parzen.regression(rows, y, 0.15).confidence_interval(AT[:, 0])
+    monkeypatch.setattr("parzen._prediction.polynomials._SEPARATE_FITS", 100)
+    np.testing.assert_allclose(
+        parzen.regression(rows, y, 0.15).confidence_interval(AT[:, 0]).stderr, separate.stderr, rtol=0.02
+    )
+
+
 def test_counts_stand_for_repeated_rows():
     rng = np.random.default_rng(0)
     counts = rng.integers(1, 4, 300)
@@ -132,6 +143,14 @@ def test_the_automatic_fit_is_least_squares_at_its_own_bandwidths(degree, kernel
 def test_the_automatic_fit_keeps_its_polynomial(degree):
     at = np.linspace(-4, 4, 50)
     np.testing.assert_allclose(parzen.regression(x, 1 + x**degree, degree=degree)(at), 1 + at**degree, atol=1e-6)
+
+
+def test_the_automatic_curvature_is_not_mostly_noise():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(0, 6, 5000)
+    at = np.linspace(0.5, 5.5, 50)
+    r = parzen.regression(rows, np.sin(rows) + 0.3 * rng.normal(size=5000))
+    assert np.abs(r.derivative(at, 2) + np.sin(at)).mean() < 0.15
 
 
 def test_a_gap_is_bridged_and_its_limits_are_wide():

@@ -211,13 +211,16 @@ class Regression(Recorded):
     def derivative(self, x: Any, order: int = 1) -> Any:
         """The local polynomial's slope or curvature; in q predictors, its (..., q) gradient or (..., q, q) Hessian.
 
-        For an order above the degree, it is that of the polynomial of that order, at the same bandwidth.
+        For an order above the degree, it is that of the polynomial of that order. A given bandwidth stays, and an
+        automatic one widens for such a curvature, which would otherwise be mostly noise.
         """
         if order not in (1, 2):
             raise ValueError(f"order={order!r} must be 1 or 2")
         points, shape = self._encode(x)
         _check_moments(order, len(points), f"order={order}")
         fit = self._fit if order <= self.degree else replace(self._fit, degree=order)
+        if order == 2 and self.degree < 2 and fit.widens:  # From the best rate for a mean to that for its curvature.
+            fit = fit.stretched(fit.sample.effective_size ** (1 / (len(points) + 4) - 1 / (len(points) + 8)))
         derivatives = fit.derivatives(points, order)
         return shaped(derivatives, shape if len(points) == 1 else shape + derivatives.shape[1:])
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from parzen._inputs.schema import Labels, Schema
-from parzen._prediction.model import FEWEST_ROWS, ConditionalModel, fit_model
+from parzen._prediction.model import ConditionalModel
+from parzen._prediction.stages import FEWEST_ROWS, fit_model
 from parzen._sample import Sample
 
 

@@ -91,6 +91,9 @@ class AutomaticCurve:
         rows = condensed(sample, responses, CellSums.of(sample, responses, lattice))
         return cls(sample, kernel, scales, degree, lattice, node_scales, rows)
 
+    def stretched(self, factor: float) -> AutomaticCurve:
+        return replace(self, scales=factor * self.scales, node_scales=factor * self.node_scales)
+
     @property
     def _deviation(self) -> float:
         return math.sqrt(self.kernel.second_moment)

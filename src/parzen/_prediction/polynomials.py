@@ -27,6 +27,7 @@ _SINGULAR = 1e-11  # A term is dropped where the lower ones explain all but this
 _VALUES_AT_ONCE = 1 << 22
 _UNSURE_LEVERAGE = 0.01  # A row with (1 - leverage)² under this says less about its noise than the others do.
 _CELL = 0.3  # In bandwidths: rows this near share one draw of a band's noise.
+_SEPARATE_FITS = 10_000  # Up to so many rows, each has a fit of its own to find its residual.
 _FEWEST_CELLS = 24  # Along a predictor. However wide the kernel, the polynomial varies across the rows.
 _HIGH_LEVERAGE = 1.0, 2.0  # Where widening starts, since one row there would be surer, and where it is complete.
 MOST_LOADINGS = 1 << 23
@@ -127,6 +128,9 @@ class LocalPolynomial:
     degree: int
     rtol: float
     widens: bool
+
+    def stretched(self, factor: float) -> LocalPolynomial:
+        return replace(self, scales=factor * self.scales)
 
     @property
     def _weights(self) -> Floats:
@@ -234,8 +238,24 @@ class LocalPolynomial:
 
     @cached_property
     def noise_variances(self) -> Floats:
-        fits = replace(self, rtol=max(self.rtol, 0.01))._local_fits(self._predictors.columns, self.scales)
-        return left_out_variances(self.sample, self._responses, fits.coefficients[0], self._leverages(fits))
+        """Each row's. Among many rows, those in one small cell share the polynomial of one of them."""
+        rows = self._predictors.columns
+        labels = chosen = np.arange(self.sample.rows)
+        if self.sample.rows > _SEPARATE_FITS:
+            labels, count = binning.cells(rows, self._cell_widths)
+            chosen = binning.members(labels, count)
+        fits = replace(self, rtol=max(self.rtol, 0.01))._local_fits(rows[:, chosen], self.scales)
+        gaps = (rows[:, chosen[labels]] - rows) / self.scales[:, None]
+        terms = zip(fits.coefficients, self._terms[0], strict=False)
+        fitted = np.zeros(self.sample.rows)
+        for coefficients, powers in terms:
+            fitted += coefficients[labels] * monomials(gaps, powers[None])[0]
+        return left_out_variances(self.sample, self._responses, fitted, self._leverages(fits)[labels])
+
+    @property
+    def _cell_widths(self) -> Floats:
+        spans = (self._predictors.high - self._predictors.low + 1e-9 * self.scales) / _FEWEST_CELLS
+        return np.minimum(_CELL * self.scales * math.sqrt(self.kernel.second_moment), spans)
 
     @cached_property
     def _squared_sources(self) -> Sources:
@@ -263,8 +283,7 @@ class LocalPolynomial:
 
     def loadings(self, points: Floats) -> Floats | None:
         """How the corrected estimate at points that are apart depends on independent noises; None if too many."""
-        spans = (self._predictors.high - self._predictors.low + 1e-9 * self.scales) / _FEWEST_CELLS
-        widths = np.minimum(_CELL * self.scales * math.sqrt(self.kernel.second_moment), spans)
+        widths = self._cell_widths
         points = points[:, binning.members(*binning.cells(points, widths / 2))]
         rows, variances = binning.merged(self._predictors.columns, self.noise_variances, widths)
         powers, pairs = self.corrected._terms
