@@ -14,20 +14,20 @@ from parzen._api.results import probability
 from parzen._api.spatial import SpatialKDE
 from parzen._inputs.schema import Labels
 from parzen._kde import kde
-from parzen._sample import Floats, Sample
+from parzen._sample import Floats
 from parzen._storage.record import Result
 from parzen._sums.factors import Factor
 from parzen._sums.kernel_sum import kernel_sum
-from parzen._sums.problem import Sources, grid_points
+from parzen._sums.problem import grid_points
 from parzen._threads import cached_property
 
 _RELABELLINGS = 199
 _MOST_PLACES = 1000  # Of each sample, at which the largest difference is sought.
-_MOST_STEPS = 5
+_MOST_STEPS = 5  # Wider bandwidths that are tried.
 _DOUBT = 2.0  # In nats: a narrower bandwidth must do better by this much.
-_LONE = 0.02
-_SIDE = 256
-_SHOWN = 0.99
+_LONE = 0.02  # Of its label's overall chance: what a lone row keeps, or it would decide the bandwidth.
+_SIDE = 256  # Nodes of a default grid.
+_SHOWN = 0.99  # Of the controls, in a picture.
 _ROUGH = 1e-5  # A tolerance that is enough to rank relabellings.
 _OPTIONS = ("kernel", "half_width", "bounds", "scale", "period", "time_unit", "sphere", "radial", "region", "crs")
 _SETTINGS = ("nan_policy", "rtol", "workers")
@@ -46,8 +46,8 @@ def density_ratio(cases: Any, controls: Any, bandwidth: Any = "auto", **options:
     cases, controls : data with the same columns, as for :func:`kde`
     bandwidth : str, float or one for each column
         A rule gives the geometric mean of its choices for the two samples. A ratio is often smoother than either
-        density, so "auto" then widens that, up to Scott's rule, for as long as
-        it tells held-out cases from controls about as well.
+        density, so "auto" then widens that, up to Scott's rule, for as long as it tells held-out cases from controls
+        about as well.
     **options
         ``kernel``, ``half_width``, ``bounds``, ``scale``, ``period``, ``time_unit``, ``sphere``, ``radial``,
         ``region``, ``crs``, ``nan_policy``, ``rtol`` and ``workers``, as for :func:`kde`.
@@ -181,7 +181,6 @@ class DensityRatio(Result):
             alike = own.loo_logpdf() + math.log(own.n - 1)
             both = np.logaddexp(alike, other.logpdf(self._table(_rows(own))) + math.log(other.n))
             chances = np.exp(alike - np.maximum(both, -1e300))
-            # A lone row keeps a little of the overall chance, or it would decide the bandwidth.
             score += float(np.log(chances + _LONE * own.n / total).sum())
         return score
 
@@ -220,12 +219,8 @@ class DensityRatio(Result):
         factors = [Factor(whole.kernel.density, component.scale)]
 
         def density_of(rows: np.ndarray, places: np.ndarray) -> Floats:
-            points = Sample.of(
-                positions[:, rows], None if weights is None else weights[rows], workers=whole.sample.workers
-            )
-            sums = kernel_sum(
-                Sources(points), factors, positions[:, places], rtol=_ROUGH, metric="straight", of_peak=True
-            )
+            sources = component.sources.derived(positions[:, rows], None if weights is None else weights[rows])
+            sums = kernel_sum(sources, factors, positions[:, places], rtol=_ROUGH, metric="straight", of_peak=True)
             return np.maximum(sums.values(whole.log_height(component) + math.log(whole.sample.rows / len(rows))), 0)
 
         return density_of
