@@ -19,7 +19,7 @@ from parzen._sums.lattice import filled
 from parzen._sums.problem import Problem, Sums
 from parzen._threads import thread_count
 
-MAX_NODES = 5 << 20
+_MOST_NODES = 11 << 20
 
 # At d spacings from the rim, the error is under the interpolant of _RIM_ERROR sech(_RIM_DECAY d), times the spacing
 # squared; and inside the rim, under _INNER_ERROR times its fourth power. Lengths are in radii.
@@ -29,6 +29,7 @@ _INNER_ERROR = 1.5
 _FRINGE = 14  # Spacings past the rim, by which that has faded.
 _EVEN_ERROR = 4.2  # Over the spacing cubed: what it adds up to where the points are even.
 _NOISE = 1e-13  # Of the peak: the FFT's rounding.
+_ROWS_AT_ONCE = 64  # That stay in cache.
 
 
 class FineAxis(NamedTuple):
@@ -67,7 +68,7 @@ def lattice_axes(problem: Problem) -> list[FineAxis] | None:
             return None
         period = next_fast_len(max(reached.stop - first, last - reached.start) + reach, real=True)
         found.append(FineAxis(fineness, 1 / (fineness * frame.radius), first, last - first, reached, period))
-    return found if nodes_of(found) <= MAX_NODES else None
+    return found if nodes_of(found) <= _MOST_NODES else None
 
 
 def nodes_of(axes: list[FineAxis]) -> int:
@@ -122,13 +123,14 @@ def disc_convolution(problem: Problem) -> Sums:
     rows, columns = ((np.array(axis.reached) - axis.first) % axis.period for axis in axes)
 
     def at_nodes(quadrant: Floats, kind: type) -> Floats:
-        response = left @ (quadrant / down.fineness) @ right.T
-        product = np.empty(spectrum.shape, kind)
-        np.multiply(spectrum[: len(response)], response, out=product[: len(response)])
-        np.multiply(spectrum[len(response) :], response[height - len(response) : 0 : -1], out=product[len(response) :])
-        for start in range(down.period, height, down.period):  # Taking every so many rows folds the spectrum.
-            product[: down.period] += product[start : start + down.period]
-        lines = fft.ifft(product[: down.period], axis=0, overwrite_x=True, workers=workers)
+        across = (quadrant / down.fineness) @ right.T
+        folded = np.zeros((down.period, len(right)), kind)
+        for start in range(0, height, down.period):  # Taking every so many rows folds the spectrum.
+            for top in range(0, down.period, _ROWS_AT_ONCE):
+                chosen = np.arange(start + top, start + min(top + _ROWS_AT_ONCE, down.period))
+                response = left[np.minimum(chosen, height - chosen)] @ across
+                folded[top : top + len(chosen)] += spectrum[chosen[0] : chosen[-1] + 1] * response
+        lines = fft.ifft(folded, axis=0, overwrite_x=True, workers=workers)
         return fft.irfft(lines, width, workers=workers)[:, :: along.fineness]
 
     values = at_nodes(np.maximum(1 - radii**2, 0) ** 2, np.complex128).take(rows, axis=0).take(columns, axis=1)

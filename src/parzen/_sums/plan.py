@@ -68,7 +68,7 @@ class Costs:
     chord = 2.8  # Each row of a mesh that a disc covers, and so is the next.
     stamp_row = 8.0
     rim_node = (0.8, 0.085)  # Each node on the rim of a crowded cell; and for each of its points.
-    fft_node = 36.0  # Each node of a lattice, for two convolutions.
+    fft_node = 26.0  # Each node of a lattice, for two convolutions.
 
 
 _MANY_TARGETS = 256  # A call with fewer is taken to be one of several, which share what is prepared and kept.
