@@ -22,7 +22,7 @@ _FAR = 3.0  # In scales of the noise. A residual counts for no more in its neigh
 _CORNER = 0.5  # In those scales: where the loss turns from squares to absolute values.
 _REWEIGHTINGS = 4
 _WHOLE_ROWS = 8000  # The most that the forest sees, and that the ridge is fitted again to.
-_REFIT_PENALTY = 0.5  # Times the first, as the neighbours have taken about that much of the noise.
+_REFIT_PENALTY = 0.3  # Times the first, as the neighbours take much of what that took for noise.
 _LEAST_GAIN = 1.0  # In log-likelihood, for the forest's share.
 _USUAL_DISSENT = 0.95  # The forest is heeded less where it differs by more than twice this quantile of its differences.
 

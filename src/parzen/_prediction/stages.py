@@ -37,12 +37,14 @@ _TAIL_SOFTNESS = 0.2  # In the log size.
 _TAIL_PENALTIES = np.array([1.0, 1.0, 0.0])
 _SCORING_STEPS = 6
 _HEAP = 0.01  # The share of the rows that makes a bound a point mass.
+_FEWEST_LANDMARKS = 384
+_ROWS_PER_LANDMARK = 8  # Among fewer, the neighbours find what more landmarks would.
 _SCORE_KNOTS = 65
 _CURVE_PENALTIES = np.array([0.3, 1.0, 0.1, 0.1])  # They keep the chances of a clean split from reaching 0 and 1.
 _NEWTON_STEPS = 12
 
 # The later stages see weaker signals. With more detail, they would swing between the values of a rounded predictor.
-_LOCATION = Effort(96, 384, penalty=0.07, detail=12, corner=0.3)
+_LOCATION = Effort(96, 512, penalty=0.07, detail=12, corner=0.3)
 _SCALE = Effort(32, 96, penalty=5, detail=7)
 _SHAPE = Effort(24, 96, penalty=30, detail=5)
 _SHARES = Effort(48, 192, penalty=1, detail=7)
@@ -134,7 +136,8 @@ def _fit_smooth(
     # The second gives noisy and outlying rows less weight.
     precisions = weights / np.hypot(scales, residuals / _HUBER)
     precisions /= precisions.mean()
-    location, fitted, variances = fit_ridge(features, values, precisions, tuning, _LOCATION.landmarks, workers)
+    landmarks = int(np.clip(len(y) // _ROWS_PER_LANDMARK, _FEWEST_LANDMARKS, _LOCATION.landmarks))
+    location, fitted, variances = fit_ridge(features, values, precisions, tuning, landmarks, workers)
     rough = Rough(location, tuning, values[:, 0], fitted[:, 0], variances, scales, weights, precisions)
     location, details, smooth_locations, locations, supports = fit_details(features, rough, workers)
 
