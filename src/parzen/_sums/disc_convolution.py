@@ -124,7 +124,7 @@ def disc_convolution(problem: Problem) -> Sums:
 
     def at_nodes(quadrant: Floats, kind: type) -> Floats:
         across = (quadrant / down.fineness) @ right.T
-        folded = np.zeros((down.period, len(right)), kind)
+        folded: np.ndarray = np.zeros((down.period, len(right)), kind)
         for start in range(0, height, down.period):  # Taking every so many rows folds the spectrum.
             for top in range(0, down.period, _ROWS_AT_ONCE):
                 chosen = np.arange(start + top, start + min(top + _ROWS_AT_ONCE, down.period))
