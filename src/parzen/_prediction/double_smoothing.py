@@ -8,6 +8,7 @@ the noise may vary. All work is on linearly binned rows.
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from parzen._sample import Floats, Sample
 MOST_CELLS = 1 << 14
 
 _FIRST_CELLS = 128
-_MANY_ROWS = 20_000  # From so many, there are four times those cells at first.
+_MANY_ROWS = 20_000, 300_000  # From each of these, there are twice as many cells at first.
 _RESOLVED = 0.8  # Cells are halved while a bandwidth is under so many of them,
 _FEWEST_FILLED = 16  # or the rows in effect fill fewer than these.
 _NARROWEST = 0.6  # The first candidate, in cells,
@@ -48,7 +49,7 @@ def choose(sample: Sample, responses: Floats, degree: int, adjust: float) -> tup
     """The rows in cells that are fine enough for the bandwidths times ``adjust``, and the bandwidths."""
     low, high = _bulk(sample)
     squared = sample.squared_weights()
-    cells = _FIRST_CELLS * (1 if sample.rows < _MANY_ROWS else 4)
+    cells = _FIRST_CELLS << bisect(_MANY_ROWS, sample.rows)
     while True:
         width = (high - low) / (cells - 1)
         lattice = Lattice(low - width / 2, width, cells)
