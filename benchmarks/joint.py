@@ -65,23 +65,30 @@ def vine_logs(train, test):
         return np.log(vine.pdf(each("cdf", test).clip(1e-10, 1 - 1e-10))) + np.log(each("pdf", test)).sum(axis=1)
 
 
+def floored_mean(logs):
+    return np.maximum(logs, np.median(logs) - 30).mean()
+
+
 def tables():
     print("Mean log density of new rows, each floored at 30 below the median; and the share inside 50/68/95% regions.")
     print(f"{'table':26}{'parzen':>8}{'SciPy':>8}{'mixture':>8}{'vine':>8}{'time/mixture':>14}")
     gains, ratios, held = [], [], []
+    warm = np.random.default_rng(0).lognormal(size=(3000, 5))
+    parzen.kde(warm), best_mixture(warm)
     for name, train, test in real_tables():
         f, ours = timed(lambda: parzen.kde(train))  # noqa: B023
         mixture, theirs = timed(lambda: best_mixture(train))  # noqa: B023
         scipy = stats.gaussian_kde(train.T).logpdf(test.T)
         logs = np.nan_to_num([f.logpdf(test), scipy, mixture.score_samples(test), vine_logs(train, test)], nan=-1e9)
-        scores = np.maximum(logs, np.median(logs, axis=1, keepdims=True) - 30).mean(axis=1)
+        scores = np.array(list(map(floored_mean, logs)))
         gains.append((scores[0] - scores[1:].max()) / train.shape[1])
         ratios.append(ours / theirs)
         drawn = f.logpdf(f.sample(4000, rng=0))
         held.append([np.mean(logs[0] >= np.quantile(drawn, 1 - mass)) for mass in MASSES])
         print(f"{name:26}{''.join(f'{s:8.2f}' for s in scores)}{ratios[-1]:14.2f}  {np.round(held[-1], 2)}", flush=True)
     print(f"won {np.sum(np.array(gains) > 0)} of {len(gains)} (target 17), by {np.mean(gains):.3f} a column (0.22)")
-    print(f"median time over the mixture's: {np.median(ratios):.2f} (0.5); regions: {np.mean(held, axis=0).round(3)}")
+    print(f"median time over the mixture's: {np.median(ratios):.2f} (0.5), at most {max(ratios):.2f}")
+    print(f"regions: {np.mean(held, axis=0).round(3)}")
 
 
 def on_grid(f, truth):
@@ -114,8 +121,11 @@ def posteriors(size=10_000):
 
     rng, normal = np.random.default_rng(0), stats.norm.pdf
     a, b = rng.normal(size=(2, size))
+    cut = rng.multivariate_normal([0.3, 0], [[1, 0.8], [0.8, 1]], 2 * size)
+    cut = cut[cut[:, 0] > 0][:size]
     cases = {
         "bounded": (np.c_[abs(a), b + abs(a) / 2], lambda x, y: 2 * normal(x) * normal(y - x / 2), (0, None)),
+        "cut": (cut, lambda x, y: normal(x, 0.3) * normal(y, 0.8 * (x - 0.3), 0.6) / stats.norm.cdf(0.3), (0, None)),
         "in a box": (np.c_[stats.norm.cdf(a), b], lambda x, y: normal(y), (0, 1)),
         "curved": (np.c_[a, a**2 + b / 2], lambda x, y: normal(x) * normal(y, x**2, 0.5), (None, None)),
         "correlated": (np.c_[a, b / 4 - a], lambda x, y: normal(x) * normal(y, -x, 0.25), (None, None)),
@@ -130,22 +140,45 @@ def posteriors(size=10_000):
         print(f"{name:26}{errors[0] / errors[1]:8.2f}", flush=True)
 
 
+def margins():
+    print("Mean log density of new rows under a marginal, less that under a direct fit of those columns.")
+    gaps = []
+    for name, train, test in real_tables():
+        f, last = parzen.kde(train), train.shape[1] - 1
+        gaps.append([])
+        for columns in ([0], [last], [0, 1], [last - 1, last]):
+            fits = (f.marginal(columns), parzen.kde(train[:, columns]))
+            marginal, direct = (floored_mean(each.logpdf(test[:, columns])) for each in fits)
+            gaps[-1].append(marginal - direct)
+        print(f"{name:26}{''.join(f'{gap:8.3f}' for gap in gaps[-1])}", flush=True)
+    print(
+        f"median for one column {np.median(np.array(gaps)[:, :2]):.3f}, and for two {np.median(np.array(gaps)[:, 2:]):.3f}"
+    )
+
+
 def scaling():
     from getdist import MCSamples
 
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(10**6, 10)) + 2 * rng.integers(3, size=(10**6, 1))
     rows[:, 1] += rows[:, 0] ** 2 / 4
+    parzen.kde(rows[:50_000])
     seconds = [timed(lambda: parzen.kde(rows[:size]))[1] for size in (10**4, 10**5, 10**6)]  # noqa: B023
     print(f"fits of 10^4, 10^5 and 10^6 rows of 10 columns: {np.round(seconds, 2)} s (target: at most 12 times a step)")
-    pair = rows[:, :2].copy()
-    f, fit = timed(lambda: parzen.kde(pair))
-    ours = fit + timed(lambda: f.grid(size=256))[1]
-    with contextlib.redirect_stdout(io.StringIO()):
-        theirs = timed(lambda: MCSamples(samples=pair, names=["x", "y"]).get2DDensity("x", "y"))[1]
-    print(f"10^6 x 2: fit and grid {ours:.2f} s, {theirs / ours:.2f}x GetDist (target 2x)")
-    print(f"pdf at all those rows: {timed(lambda: f.pdf(pair))[1] / ours:.1f} times as long (target 10)")
+    a, b = rng.normal(size=(2, 10**6))
+    pairs = {"normal": np.c_[a, a / 2 + b], "curved clusters": rows[:, :2].copy(), "hard edge": np.c_[abs(a), a + b]}
+    print("10^6 x 2, best of five: fit and grid beside GetDist (target 2x), and pdf at all the rows (10 times that).")
+    for name, pair in pairs.items():
+        ours, theirs = [], []
+        for _ in range(5):
+            ours.append(timed(lambda: parzen.kde(pair).grid(size=256))[1])  # noqa: B023
+            with contextlib.redirect_stdout(io.StringIO()):
+                theirs.append(timed(lambda: MCSamples(samples=pair, names=["x", "y"]).get2DDensity("x", "y"))[1])  # noqa: B023
+        pdf = min(timed(parzen.kde(pair).pdf, pair)[1] for _ in range(2))
+        print(
+            f"{name:26}{min(ours):6.2f} s{min(theirs) / min(ours):6.1f}x; pdf {pdf:.2f} s, {pdf / min(ours):.1f} times"
+        )
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, tables, mixtures, posteriors, scaling)
+    run_parts(__doc__, tables, margins, mixtures, posteriors, scaling)

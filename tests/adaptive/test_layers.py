@@ -229,7 +229,7 @@ def test_a_few_rows_near_an_edge_gain_no_mass_from_their_images():
 def test_small_samples_do_not_import_numba():
     script = (
         "import sys, numpy as np, parzen; z = np.random.default_rng(0).normal(size=(200, 2));"
-        "parzen.kde(z, adaptive=True).pdf(z); parzen.kde(z[:, 0], adaptive=True).pdf(z[:, 0]);"
+        "parzen.kde(z, 'auto', adaptive=True).pdf(z); parzen.kde(z[:, 0], adaptive=True).pdf(z[:, 0]);"
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

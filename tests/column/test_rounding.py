@@ -108,6 +108,10 @@ def test_rounded_draws_are_on_the_step(step, rows):
     assert draws.std() == approx(data.std(), rel=0.1)
 
 
+def test_values_that_barely_differ_from_a_whole_number_are_not_rounded_to_it():
+    assert kde(1 + 1e-9 * z).sample(500, rng=0, rounded=True).std() == approx(1e-9, rel=0.2)
+
+
 def test_rounded_draws_keep_the_type_the_brackets_and_the_bounds(rng):
     for options in ({}, {"scale": "log"}, {"bounds": (0, None)}, {"period": 24}):
         counts = rng.geometric(0.2, 300) - 1

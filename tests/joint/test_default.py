@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.signal import lfilter
 from scipy.special import logsumexp
 
 import parzen
@@ -190,3 +191,55 @@ def test_progress_can_stop_a_fit():
 
     with parzen.progress(stop), pytest.raises(KeyboardInterrupt):
         parzen.kde(curved(300))
+
+
+def test_kernels_follow_the_runs_of_a_panel():
+    rng = np.random.default_rng(0)
+    units, along = rng.normal(size=(60, 1, 4)), np.array([0.3, -0.2, 0.1, 0.25])
+    rows = units + rng.normal(size=(60, 16, 1)) * along + 0.003 * rng.normal(size=(60, 16, 4))
+    train, new = rows[:, :12].reshape(-1, 4), rows[:, 12:].reshape(-1, 4)
+    truth = stats.multivariate_normal(cov=np.outer(along, along) + 0.003**2 * np.eye(4))
+    best = logsumexp(truth.logpdf(new[:, None] - units[:, 0]), axis=1, b=1 / 60).mean()
+    assert best - parzen.kde(rng.permutation(train)).logpdf(new).mean() < 1.5
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 4000))
+    return np.c_[abs(a), b + abs(a) / 2, stats.norm.cdf(0.6 * b + 0.8 * c)]
+
+
+def test_two_columns_beat_a_fixed_bandwidth_at_a_hard_edge(posterior):
+    x, y = np.meshgrid(np.linspace(0, 0.3, 31), np.linspace(-3, 3, 61))
+    truth = 2 * stats.norm.pdf(x) * stats.norm.pdf(y, x / 2)
+    fits = (parzen.kde(posterior[:, :2], bounds={0: (0, None)}, adaptive=each) for each in (True, False))
+    default, fixed = (np.mean((f.pdf(np.stack([x, y], axis=-1)) - truth) ** 2) for f in fits)
+    assert default < fixed / 2
+
+
+def test_margins_are_those_of_the_columns_alone(posterior):
+    f = parzen.kde(posterior, bounds=[(0, None), (None, None), (0, 1)])
+    x = np.array([0, 0.01, 0.3, 0.9, 1])
+    for j, bounds in enumerate(f.bounds):
+        assert_allclose(f.marginal(j).pdf(x), parzen.kde(posterior[:, j], bounds=bounds).pdf(x), rtol=0.02)
+    assert f.pdf([-0.01, 0, 0.5]) == 0
+
+
+def test_a_row_past_an_inferred_limit_is_unlikely_but_possible(frame, mixed):
+    rows = frame[:1].loc[[0] * 4].assign(wait=[0.01, -0.01, -5, 0.01], year=[2008, 2008, 2008, 2010])
+    usual, near, far, next_year = mixed.logpdf(rows)
+    assert usual - 10 > near > far > usual - 40
+    assert usual - 10 > next_year > usual - 40
+
+
+def test_rows_between_the_data_and_a_far_code_are_possible():
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    rows[:20, 0] = -9999
+    assert parzen.kde(rows).logpdf([-50, 0]) > -40
+
+
+def test_a_short_track_has_a_wider_density_than_its_rows():
+    rows = lfilter([math.sqrt(1 - 0.98**2)], [1, -0.98], np.random.default_rng(0).normal(size=(1300, 2)), axis=0)[300:]
+    f = parzen.kde(rows)
+    assert f.effective_size < 40
+    assert (f.std() > 1.08 * rows.std(axis=0)).all()

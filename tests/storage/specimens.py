@@ -90,6 +90,7 @@ ESTIMATES = {
     "adaptive": (lambda: parzen.kde(z, adaptive=True), x1),
     "adaptive_bounded": (lambda: parzen.kde(w, adaptive=True, bounds=(0, None)), x1),
     "joint": (lambda: parzen.kde(np.c_[np.maximum(z, -0.5), w]), x2),
+    "joint_period": (lambda: parzen.kde(np.c_[z, w], period=[3.0, None]), x2),
     "groups": (lambda: parzen.kde(np.maximum(GAPPED, -1), by=[GRADES, w > 1], nan_policy="omit"), x1),
     "adaptive_plane": (lambda: parzen.kde(np.c_[w, z], "auto", adaptive=True, bounds=[(0, None), None]), x2),
     "dates": (lambda: parzen.kde(WHEN.astype("M8[D]"), 1.0), WHEN[:4]),

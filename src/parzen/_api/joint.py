@@ -26,6 +26,7 @@ from parzen._geometry.domain import Domain
 from parzen._inputs.resolve import Inputs
 from parzen._inputs.schema import Labels, Schema, per_column, shaped
 from parzen._inputs.smoothing import resolve_smoothing
+from parzen._joint.circles import MOST_CIRCLES, unrolled, window_for
 from parzen._joint.fitting import fit_stack, for_later_rows
 from parzen._joint.margins import ColumnModel
 from parzen._joint.rows import FOLDS, MOST_ROWS, folds_of
@@ -48,14 +49,15 @@ _REDRAWS = 8
 _REFITS = 6
 _ERROR_DRAWS = 4096
 _RIPPLE = 1e-4
+_LEAK = 1e-7  # Of the density at an inferred limit, just beyond it. Its whole probability is then under rtol.
 _COLLINEAR = 1e-7  # An eigenvalue of the correlation matrix.
 
 
 def suits_joint(inputs: Inputs) -> bool:
-    """Whether this model can describe the columns. It has no periods, and no kernels for whole numbers."""
+    """Whether this model can describe the columns. It has no kernels for whole numbers."""
     columns = inputs.schema.columns
     levels = [len(column.codec.levels) for column in columns if isinstance(column.codec, Labels)]
-    if any(column.domain.periodic or column.is_whole_numbers for column in columns):
+    if sum(column.domain.periodic for column in columns) > MOST_CIRCLES or any(c.is_whole_numbers for c in columns):
         return False
     return len(levels) < len(columns) <= MOST_COLUMNS and len(columns) > 1 and max(levels, default=0) <= MOST_LEVELS
 
@@ -102,6 +104,11 @@ def _margin(f: KDE, position: int, finds_edges: bool, lists_masses: bool) -> Col
     if not ties.masses.smooth_share:
         return np.unique(values.columns)
     settings = replace(f._settings_of(position), bandwidth=alone.bandwidth.item(), adjust=1.0)
+    if column.domain.periodic:  # A point mass would have two images, so it is left a narrow heap.
+        window = window_for(values, column.domain)
+        values = unrolled(values, {0: window})
+        ties = find_ties(values, lists_masses=False)
+        return ColumnModel(ties, fit_smooth_part(values, ties, replace(settings, domain=window)), False, column.domain)
     smooth = fit_smooth_part(values, ties, settings, finds_edges and column.domain.is_whole_line)
     return ColumnModel(ties, smooth, column.is_log)
 
@@ -114,7 +121,7 @@ def fitted(start: KDE, margins: list[ColumnModel | Floats], adjust: Floats) -> J
     if dependence.blocks:
         stack = for_later_rows(stack, dependence.effective_size)
     columns = [
-        replace(column, domain=margin.smooth.domains[0]) if isinstance(margin, ColumnModel) else column
+        replace(column, domain=margin.circle or margin.smooth.domains[0]) if isinstance(margin, ColumnModel) else column
         for column, margin in zip(start._schema.columns, margins, strict=True)
     ]
     schema = replace(start._schema, columns=tuple(columns))
@@ -143,7 +150,22 @@ class JointKDE(KDE):
         return self._mixture.stack
 
     def _working_logpdf(self, points: Floats) -> Floats:
-        return self._mixture.logpdf(points)
+        logs = self._mixture.logpdf(points)
+        (beyond,) = ((logs == -np.inf) & np.isfinite(points).all(axis=0)).nonzero()
+        if self.dimension > 1 and beyond.size:
+            nearest = self._stack.nearest_possible(points[:, beyond], self._with_inferred_limits)
+            distances = np.abs(points[:, beyond] - nearest) / self._mixture.scales[:, None]
+            leaks = np.where(distances > 0, math.log(_LEAK) - 2 * np.log1p(distances), 0.0)
+            logs[beyond] = self._mixture.logpdf(nearest) + leaks.sum(axis=0)
+        return logs
+
+    @property
+    def _with_inferred_limits(self) -> list[int]:
+        """The columns of numbers whose bounds or few values were only read from the data."""
+        found = [
+            j for j in self._stack.continuous if self._has_found_edges and not self._schema.columns[j].domain.periodic
+        ]
+        return found + [j for j in self._stack.discrete if j not in self._mixture.discrete]
 
     def _pdf(self, points: Floats) -> Floats:
         return np.exp(self._logpdf(points))
@@ -190,6 +212,10 @@ class JointKDE(KDE):
         return Grid.of(self._schema, axes, self._on_grid(axes), self.point_masses)
 
     def _on_grid(self, axes: list[Floats]) -> Floats:
+        columns = self._schema.columns
+        axes = [
+            column.working(axis) if column.domain.periodic else axis for column, axis in zip(columns, axes, strict=True)
+        ]
         if not self._schema.logged:
             return self._stack.grid(axes)
         points = grid_points(axes)  # Dividing by x would magnify an error that is relative to the peak.
@@ -203,11 +229,13 @@ class JointKDE(KDE):
         if (levels := self._stack.levels[position]) is not None:
             pad = 0.0 if position in self._mixture.discrete else self._mixture.scales.item(position)
             return levels.item(0) - pad, levels.item(-1) + pad
+        if (domain := self._mixture.domains[position]).periodic:
+            return domain.low, domain.high
         ends = [] if self._source else [self._sample.low.item(position), self._sample.high.item(position)]
         if self._source or self.effective_size < 2 / _GRID_TAIL:  # More rows reach as far themselves.
             ends += np.quantile(self._seeded_draws[position], [_GRID_TAIL, 1 - _GRID_TAIL]).tolist()
         low, high = min(ends), max(ends)
-        domain, pad = self._mixture.domains[position], (high - low) / 20 or self._mixture.scales.item(position)
+        pad = (high - low) / 20 or self._mixture.scales.item(position)
         return max(low - pad, domain.low), min(high + pad, domain.high)
 
     @cached_property
@@ -248,6 +276,10 @@ class JointKDE(KDE):
         stack = self._stack.sliced([position], {}) if self.dimension > 1 else self._stack
         masses = self._masses if self.dimension == 1 else stack.masses
         points, chances = stack.quadrature if masses.smooth_share else (np.empty(0), np.empty(0))
+        if column.domain.periodic:
+            return expectations.moments_on_circle(
+                lambda _: (points, chances), column.domain, masses.values, masses.shares
+            )
         values = column.natural(np.append(points, masses.values))
         return expectations.pooled(np.append(chances * masses.smooth_share, masses.shares), values, np.zeros(1))
 

@@ -22,7 +22,7 @@ def rounded_like(draws: Floats, values: Floats, counts: Floats) -> Floats:
     first = _MOST_DIGITS - int(np.ceil(np.log10(np.median(np.abs(values)))))
     for decimals in range(max(first - _MOST_DIGITS, 0), min(max(first, 0), 22) + 1):
         units = values * 10.0**decimals
-        if np.abs(units).max() < 2.0**53 and np.abs(units - units.round()).max() < _NOISE and units.round().any():
+        if np.abs(units).max() < 2.0**53 and np.abs(units - units.round()).max() < _NOISE and np.ptp(units.round()):
             start = round(origin * 10.0**decimals)
             step = float(np.gcd.reduce(units.round().astype(np.int64) - start))
             return (start + step * np.round((draws * 10.0**decimals - start) / step)) / 10.0**decimals

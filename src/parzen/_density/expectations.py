@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from parzen._density.draws import at_seeded_draws
 from parzen._density.mixture import Mixture
 from parzen._density.quantiles import extent
 from parzen._density.slicing import rows_of
+from parzen._geometry.domain import Domain
 from parzen._kernels.categories import CategoryKernel
 from parzen._sample import Floats, Sample
 
@@ -263,11 +265,20 @@ def circular_moments(mixture: Mixture, values: ArrayLike = (), shares: ArrayLike
 
     Point masses at ``values`` take their ``shares`` of the probability.
     """
-    low = mixture.domains[0].low
-    period = mixture.domains[0].width
+    return moments_on_circle(partial(quadrature, mixture), mixture.domains[0], values, shares)
+
+
+def moments_on_circle(
+    rule: Callable[[tuple[float, ...]], tuple[Floats, Floats]],
+    circle: Domain,
+    values: ArrayLike = (),
+    shares: ArrayLike = (),
+) -> tuple[float, float]:
+    """The same, from a quadrature rule that takes the places where its panels should break."""
+    low, period = circle.low, circle.width
 
     def turns_and_chances(*breaks: float) -> tuple[Floats, Floats]:
-        points, chances = quadrature(mixture, breaks)
+        points, chances = rule(breaks)
         return (np.append(points, values) - low) / period, np.append(chances * (1 - np.sum(shares)), shares)
 
     turns, chances = turns_and_chances()

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
@@ -32,9 +31,6 @@ _NODES = (1 << 18, 1 << 20)  # Of the condensed layer: for fewer points than the
 class WarpedLayers:
     warps: tuple[Warp, ...]
     layers: tuple[NormalLayer, ...]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.warps, self.layers))
 
     def forward(self, points: Floats, within: float | None = 0.5) -> tuple[Floats, Floats]:
         """The warped points, and the log of the Jacobian."""
@@ -74,7 +70,7 @@ class WarpedLayers:
         return found
 
     def grid(self, axes: Sequence[Floats], rtol: float) -> Floats:
-        """The density on increasing axes, within ``rtol`` of its peak."""
+        """The density on some axes, within ``rtol`` of its peak."""
         pairs = [warp.forward(axis, None) for warp, axis in zip(self.warps, axes, strict=True)]
         orders = [warped.argsort(kind="stable") for warped, _ in pairs]  # A bound's image lies further in.
         ordered = [warped[order] for (warped, _), order in zip(pairs, orders, strict=True)]

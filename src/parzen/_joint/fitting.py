@@ -13,9 +13,11 @@ import numpy as np
 from parzen._blas import one_blas_thread
 from parzen._joint import pilots
 from parzen._joint.charts import WarpedLayers
+from parzen._joint.circles import unrolled, wrapped
 from parzen._joint.edges import EdgeBox
 from parzen._joint.layers import NormalLayer
 from parzen._joint.margins import ColumnModel
+from parzen._joint.matching import with_margins
 from parzen._joint.members import ClusteredRows, clusters_alone, heavy_stretch, layers_of
 from parzen._joint.pilots import Pilot, WarpedRows
 from parzen._joint.search import BY_CATEGORY, Member, Recipe, Trial, search
@@ -43,8 +45,23 @@ def fit_stack(
 
     ``margins`` has the levels of each discrete column. A chain's row is worth ``chain_share`` of another.
     """
+    models = {j: margin for j, margin in enumerate(margins) if isinstance(margin, ColumnModel)}
+    circles = {j: model.circle for j, model in models.items() if model.circle}
+    sample = unrolled(sample, {j: models[j].smooth.domains[0] for j in circles})
     table = WarpedTable.of(sample, margins, chain_share)
-    adjust = adjust[[levels is None for levels in table.levels]]
+    adjust = adjust[list(models)]
+    stack = Stack(_charts(table, adjust), table.levels, rtol).normalised()
+    matched = {
+        number: model.smooth
+        for number, model in enumerate(models.values())
+        if adjust[number] == 1 and not len(model.ties.masses.values)
+        if len(models) > 2
+        or not model.smooth.domains[0].is_whole_line  # In a plane, an open margin is as good already.
+    }
+    return wrapped(with_margins(stack, matched, float(table.charts[0].weights.sum())) if matched else stack, circles)
+
+
+def _charts(table: WarpedTable, adjust: Floats) -> tuple[WarpedLayers, ...]:
     rows = table.charts[0]
     is_plain = not rows.levels and (adjust == 1).all()
     box = EdgeBox.at_an_edge(table.values, table.warps[0]) if is_plain else None
@@ -69,12 +86,11 @@ def fit_stack(
     layers[0] += _guards(rows, table.warps[0])
     if box and (starts := [(cuts[recipe], weight) for (recipe, _), weight in weights.items() if recipe.is_cut]):
         layers[0].append(box.layer([(box.fitted(table.values, rows.weights, start), share) for start, share in starts]))
-    charts = [
+    return tuple(
         WarpedLayers(warps, tuple(replace(layer, workers=table.workers) for layer in own))
         for warps, own in zip(table.warps, layers, strict=True)
         if own
-    ]
-    return Stack(tuple(charts), table.levels, rtol).normalised()
+    )
 
 
 def for_later_rows(stack: Stack, size: float) -> Stack:

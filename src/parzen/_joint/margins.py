@@ -8,7 +8,8 @@ import numpy as np
 
 from parzen._column.ties import Ties
 from parzen._density.mixture import Mixture
-from parzen._joint.warps import Warp, greville
+from parzen._geometry.domain import Domain
+from parzen._joint.warps import Warp, coefficients_for, greville
 from parzen._sample import Floats
 from parzen._threads import cached_property
 
@@ -27,11 +28,15 @@ _UNSKEWED_SHARE = 0.01  # Of the distribution behind the normal scores. It keeps
 
 @dataclass(frozen=True, eq=False)
 class ColumnModel:
-    """A continuous column's ties, and the density of its rows at no point mass."""
+    """A continuous column's ties, and the density of its rows at no point mass.
+
+    One that lies on a ``circle`` is described as it is unrolled, and its bounds are the window's.
+    """
 
     ties: Ties
     smooth: Mixture
     is_log: bool
+    circle: Domain | None = None
 
     @cached_property
     def _centre_and_spread(self) -> tuple[float, float]:
@@ -55,13 +60,20 @@ class ColumnModel:
         return (rng.permutation(count) + 0.5) / count
 
     def unrounded(self, values: Floats, shares: Floats | float) -> Floats:
-        """Each value moved to this share of the way through its rounding cell. Point masses stay."""
+        """Each value moved through this share of its rounding cell's probability. Point masses stay.
+
+        The density within a cell slopes as the column's does. A level one would make stairs for the kernels to find.
+        """
         if (rounding := self.ties.rounding) is None or not rounding.step:
             return values
         domain = self.smooth.domains[0]
         half = np.interp(values, rounding.values, rounding.steps) / 2
         low, high = np.maximum(values - half, domain.low), np.minimum(values + half, domain.high)
-        return np.where(self.ties.masses.labels(values) > 0, values, low + shares * (high - low))
+        walls = (rounding.values + rounding.steps * np.array([[-0.5], [0.5]])).clip(domain.low, domain.high)
+        left, right = self.smooth.pdf(walls.reshape(1, -1)).reshape(2, -1)
+        tilts = np.interp(values, rounding.values, (right - left) / (right + left + 1e-300))
+        within = 2 * shares / (1 - tilts + np.sqrt((1 - tilts) ** 2 + 4 * tilts * shares))
+        return np.where(self.ties.masses.labels(values) > 0, values, low + within * (high - low))
 
     def warps(self, values: Floats, weights: Floats) -> tuple[Warp, ...]:
         """One for each chart, from unrounded rows. A column with point masses has its normal scores in all."""
@@ -71,7 +83,8 @@ class ColumnModel:
         is_smooth = masses.labels(values) == 0
         if np.count_nonzero(is_smooth) > 1:
             values, weights = values[is_smooth], weights[is_smooth]
-        extremes = np.array([values.min(), values.max()])
+        reached = np.r_[values.min(), values.max(), masses.values]  # A normal tail would not reach a far point mass.
+        extremes = np.array([reached.min(), reached.max()])
         count = len(values)
         some = np.arange(0, count, 1 + count // _MOST_SORTED)
         order = some[values[some].argsort()]
@@ -100,7 +113,7 @@ class ColumnModel:
         scores = ndtri((below + (1 - below - above) * cdf).clip(1e-6, 1 - 1e-6))
         scores = np.maximum.accumulate(scores) + _UNSKEWED_SHARE * unskewed
         curves = [scores] * CHARTS if len(masses.values) else [straight, unskewed, scores]
-        return tuple(Warp(knots, curve, domain, masses, self.is_log) for curve in curves)
+        return tuple(Warp(knots, coefficients_for(knots, curve), domain, masses, self.is_log) for curve in curves)
 
 
 def _centre_and_unit(quantiles: Floats, least: float) -> tuple[float, float]:

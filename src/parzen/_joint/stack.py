@@ -6,7 +6,7 @@ Dropping a column or fixing its value leaves such a density, so marginals and co
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from parzen._joint.layers import NormalLayer
 from parzen._joint.warps import Warp
 from parzen._sample import Floats
 from parzen._sums.problem import grid_points
-from parzen._threads import cached_property, progress_listener, run_quietly, run_tasks
+from parzen._threads import cached_property, run_quietly, run_tasks
 
 CDF_DRAWS = 1 << 18
 _VALUES_AT_ONCE = 1 << 20
@@ -64,6 +64,10 @@ class Stack:
             is_found &= levels[numbers] == points[j]
         return codes, is_found
 
+    def images(self, points: Floats) -> Iterator[Floats]:
+        """The places at which the charts give these points some density."""
+        yield points
+
     def logpdf(self, points: Floats, within: float | None = 0.5) -> Floats:
         """Within ``rtol``. ``within`` says what to make of point masses, as for ``Warp.forward``."""
         logs = np.where(np.isnan(points).any(axis=0), np.nan, -np.inf)
@@ -71,13 +75,9 @@ class Stack:
         batches = np.array_split(live, 1 + len(live) * len(points) // _VALUES_AT_ONCE)
 
         def evaluate(index: int) -> None:
-            quiet = progress_listener.set(None)
-            try:
-                logs[batches[index]] = self._logs(points.take(batches[index], axis=1), within)
-            finally:
-                progress_listener.reset(quiet)
+            logs[batches[index]] = self._logs(points.take(batches[index], axis=1), within)
 
-        run_tasks(evaluate, len(batches), 1)
+        run_tasks(lambda index: run_quietly(lambda _: evaluate(index), 1, 1), len(batches), 1)
         return logs
 
     def _logs(self, points: Floats, within: float | None) -> Floats:
@@ -91,15 +91,12 @@ class Stack:
         return logs
 
     def grid(self, axes: Sequence[Floats]) -> Floats:
-        """The smooth part on increasing axes, within ``rtol`` of its peak."""
+        """The smooth part on some axes, within ``rtol`` of its peak."""
         if self.discrete or len(axes) == 1:
             return self._grid_by_level(axes) if len(self.continuous) > 1 else self._at_nodes(axes)
         tolerance = max(self.rtol, 1e-13) / 2
-        parts = run_quietly(
-            lambda k: self.charts[k].grid(axes, tolerance),
-            len(self.charts),
-            self.layers[0].workers if len(axes) == 2 else 1,
-        )
+        workers = self.layers[0].workers if len(axes) == 2 else 1  # In more columns, each sum has its own threads.
+        parts = run_quietly(lambda k: self.charts[k].grid(axes, tolerance), len(self.charts), workers)
         return np.maximum(sum(parts), 0.0)
 
     def _at_nodes(self, axes: Sequence[Floats]) -> Floats:
@@ -149,6 +146,18 @@ class Stack:
         """Taking point masses off a probability cancels its leading digits."""
         return 0.0 if any(len(warp.masses.values) for warp in self.charts[0].warps) else self.rtol / 2
 
+    def nearest_possible(self, points: Floats, columns: Sequence[int]) -> Floats:
+        """The points, with these columns moved within their bounds or to their nearest levels."""
+        nearest = points.copy()
+        for j in columns:
+            if (levels := self.levels[j]) is None:
+                nearest[j] = points[j].clip(self.warp_of(j).domain.low, self.warp_of(j).domain.high)
+                at_mass = self.warp_of(j).masses.labels(points[j]) > 0
+                nearest[j, at_mass] = points[j, at_mass]
+            else:
+                nearest[j] = levels[((levels[1:] + levels[:-1]) / 2).searchsorted(points[j])]
+        return nearest
+
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         shares = np.exp([layer.log_share for layer in self.layers])
         counts = iter(rng.multinomial(size, shares / shares.sum()).tolist())
@@ -176,10 +185,10 @@ class Stack:
     def normalised(self) -> Stack:
         total = float(np.logaddexp.reduce([layer.log_share for layer in self.layers]))
         charts = []
-        for warps, layers in self.charts:
-            shifted = [replace(layer, log_share=layer.log_share - total) for layer in layers]
+        for chart in self.charts:
+            shifted = [replace(layer, log_share=layer.log_share - total) for layer in chart.layers]
             if live := tuple(layer for layer in shifted if layer.log_share > _FAINTEST):
-                charts.append(WarpedLayers(warps, live))
+                charts.append(WarpedLayers(chart.warps, live))
         return replace(self, charts=tuple(charts))
 
     def _sliced(self, kept: list[int], given: Mapping[int, float]) -> Stack:
@@ -193,7 +202,8 @@ class Stack:
         at_mass = any(self.charts[0].warps[k].masses.labels(values[[i]])[0] for i, k in enumerate(known))
         count = _WITHIN_MASS if at_mass else 1
         charts = []
-        for warps, layers in self.charts if all(marks.any() for marks in is_level.values()) else ():
+        for chart in self.charts if all(marks.any() for marks in is_level.values()) else ():
+            warps, layers = chart.warps, chart.layers
             warped, slopes = np.empty((len(known), count)), np.zeros(count)
             for i, k in enumerate(known):  # Each column goes through its interval in another order.
                 within = (np.arange(count) * (1 + i % (_WITHIN_MASS - 1)) % count + 0.5) / count
@@ -214,9 +224,9 @@ class Stack:
     def extent(self) -> tuple[float, float]:
         """The interval outside which the density underflows."""
         ends = []
-        for (warp,), layers in self.charts:
-            reach = max(np.abs(layer.centres).max() + _UNDERFLOW * layer.deviations[0] for layer in layers)
-            ends += warp.backward(np.array([-reach, reach])).tolist()
+        for chart in self.charts:
+            reach = max(np.abs(layer.centres).max() + _UNDERFLOW * layer.deviations[0] for layer in chart.layers)
+            ends += chart.warps[0].backward(np.array([-reach, reach])).tolist()
         domain = self.warp_of(0).domain
         return domain.low if domain.low > -np.inf else min(ends), domain.high if domain.high < np.inf else max(ends)
 
@@ -228,9 +238,10 @@ class Stack:
         if not len(masses.values):
             return NO_MASSES
         shares = np.zeros(len(masses.values))
-        for (warp,), layers in self.charts:
-            for layer in layers:
-                low, high = np.exp(layer.log_orthant(warp.intervals.reshape(1, -1), False, 0.0)).reshape(2, -1)
+        for chart in self.charts:
+            ends = chart.warps[0].intervals.reshape(1, -1)
+            for layer in chart.layers:
+                low, high = np.exp(layer.log_orthant(ends, False, 0.0)).reshape(2, -1)
                 shares += high - low
         return replace(masses, shares=np.maximum(shares, 1e-300))
 

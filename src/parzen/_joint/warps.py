@@ -20,14 +20,30 @@ from parzen._threads import cached_property
 DEGREE = 3
 FAR = 1e100  # On the line. Its square is finite.
 EDGE = 2e-3  # A bound itself has no image, so it takes the density at this probability from it.
+_ALIKE = 1e4  # So far out, z is g but for rounding, which would swamp the difference of their squares.
 _TABLE_STEPS = 8  # Between knots, to start an inverse from.
 _NEWTON_STEPS = 4
 
 
 def greville(knots: Floats) -> Floats:
-    """Where to read a function for a spline's coefficients, which keeps it increasing (Schoenberg 1967)."""
+    """The point at which each of a spline's coefficients is about its height."""
     padded = np.pad(knots, DEGREE - 1, "edge")
     return (padded[:-2] + padded[1:-1] + padded[2:]) / DEGREE
+
+
+def coefficients_for(knots: Floats, heights: Floats) -> Floats:
+    """Those of an increasing spline that follows a function with these heights at the Greville points.
+
+    Taking off a share of the curvature makes it exact for parabolas (de Boor and Fix 1973). Without that, uneven knots
+    would leave ripples in its slope.
+    """
+    padded, places = np.pad(knots, DEGREE - 1, "edge"), greville(knots)
+    widths = places[2:] - places[:-2]
+    spread = sum(np.square((padded[k : k + len(places)] - places)[1:-1] / widths) for k in range(DEGREE))
+    rises = np.diff(heights)
+    excess = np.diff(rises / np.diff(places)) * widths * spread / 6
+    most = np.minimum(rises[1:], rises[:-1]) / 4
+    return heights - np.pad(excess.clip(-most, most), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +77,7 @@ class Warp:
     def _is_plain(self) -> bool:
         return self.domain.is_whole_line and not len(self.masses.values)
 
-    def _curve(self, x: Floats) -> tuple[Floats, Floats]:
+    def curve(self, x: Floats) -> tuple[Floats, Floats]:
         """g, and the log of its slope."""
         inside = x.clip(self.knots[0], self.knots[-1])
         heights, slopes = np.empty((2, *x.shape))
@@ -77,14 +93,14 @@ class Warp:
     def _inverse_curve(self, heights: Floats) -> Floats:
         places = np.arange((len(self.knots) - 1) * _TABLE_STEPS + 1) / _TABLE_STEPS
         nodes = np.interp(places, np.arange(len(self.knots)), self.knots)
-        table = self._curve(nodes)[0]
+        table = self.curve(nodes)[0]
         inside = heights.clip(table[0], table[-1])
         cells = table.searchsorted(inside).clip(1, len(table) - 1)
         x = np.interp(inside, table, nodes)
         for _ in range(_NEWTON_STEPS):
-            reached, logs = self._curve(x)
+            reached, logs = self.curve(x)
             x = (x - (reached - inside) * np.exp(-logs)).clip(nodes[cells - 1], nodes[cells])
-        beyond = (heights - inside) * np.exp(-self._curve(x)[1])
+        beyond = (heights - inside) * np.exp(-self.curve(x)[1])
         return x + (np.where(beyond > 0, np.log1p(np.abs(beyond)), beyond) if self.is_log else beyond)
 
     @cached_property
@@ -92,7 +108,7 @@ class Warp:
         """The logs of the probability under Φ(g) that lies below the domain, above it and within it."""
         from scipy.special import log_ndtr
 
-        low, high = self._curve(np.array([self.domain.low, self.domain.high]))[0]
+        low, high = self.curve(np.array([self.domain.low, self.domain.high]))[0]
         below, above = float(log_ndtr(low)), float(log_ndtr(-high))
         return below, above, math.log1p(-math.exp(below) - math.exp(above))
 
@@ -115,16 +131,16 @@ class Warp:
 
     def threshold(self, x: Floats) -> Floats:
         """The z such that Z ≤ z just when X ≤ x."""
-        heights = self._curve(x)[0]
+        heights = self.curve(x)[0]
         if self._is_plain:
             return heights
         passed = (self.masses.values - self.masses.tolerance).searchsorted(x, "right")
-        return self._with_masses(self._tails(self._curve(x.clip(self.domain.low, self.domain.high))[0]), passed)
+        return self._with_masses(self._tails(self.curve(x.clip(self.domain.low, self.domain.high))[0]), passed)
 
     @cached_property
     def intervals(self) -> Floats:
         """The lower and upper ends of each point mass on the line, shaped (2, masses)."""
-        tails = self._tails(self._curve(self.masses.values.clip(self.domain.low, self.domain.high))[0])
+        tails = self._tails(self.curve(self.masses.values.clip(self.domain.low, self.domain.high))[0])
         passed = np.arange(len(self.masses.values))
         return np.array([self._with_masses(tails, passed), self._with_masses(tails, passed + 1)])
 
@@ -135,15 +151,16 @@ class Warp:
         ordinary row. With None, it is taken as a value of the smooth part.
         """
         if self._is_plain:
-            return self._curve(x)
+            return self.curve(x)
         from scipy.special import ndtr, ndtri
 
-        heights, logs = self._curve(x.clip(self.domain.low, self.domain.high))
+        heights, logs = self.curve(x.clip(self.domain.low, self.domain.high))
         lower, upper = self._tails(heights)
         least = math.log(EDGE * self.masses.smooth_share)
         tails = np.where(lower == -np.inf, least, lower), np.where(upper == -np.inf, least, upper)
         z = self._with_masses(tails, (self.masses.values - (self.masses.values <= self.domain.low)).searchsorted(x))
-        logs += (z - heights) * (z + heights) / 2 + math.log(self.masses.smooth_share) - self._cut[2]
+        stretch = (z - heights) * (z + heights) / 2 + math.log(self.masses.smooth_share) - self._cut[2]
+        logs += np.where(np.abs(z) < _ALIKE, stretch, 0.0)
         logs[(x < self.domain.low) | (x > self.domain.high)] = -np.inf
         if within is not None and (labels := self.masses.labels(x)).any():
             (rows,) = labels.nonzero()
@@ -155,7 +172,7 @@ class Warp:
     def derivatives(self, x: Floats) -> Floats:
         """The slope, and the first two derivatives of its logarithm, at values of the smooth part."""
         x = x.clip(self.domain.low, self.domain.high)
-        heights, logs = self._curve(x)
+        heights, logs = self.curve(x)
         inside = x.clip(self.knots[0], self.knots[-1])
         piece = self.knots[1:-1].searchsorted(inside, "right")
         length = np.diff(self.knots)[piece]
@@ -179,7 +196,7 @@ class Warp:
 
         below, _, within = self._cut
         heights = ndtri(math.exp(below) + math.exp(within) * (np.arange(256) + 0.5) / 256)
-        logs = self._curve(self._inverse_curve(heights))[1] - (heights**2 + math.log(2 * math.pi)) / 2 - within
+        logs = self.curve(self._inverse_curve(heights))[1] - (heights**2 + math.log(2 * math.pi)) / 2 - within
         return float(logs.mean()) + math.log(max(self.masses.smooth_share, self.masses.heaviest[1]))
 
     def backward(self, z: Floats) -> Floats:

@@ -2,36 +2,48 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from parzen._column.masses import NO_MASSES, Masses
+from parzen._geometry.domain import Domain
 from parzen._inputs.schema import Column, Labels, Schema
+from parzen._joint.charts import WarpedLayers
+from parzen._joint.circles import WrappedStack, wrapped
 from parzen._joint.layers import NormalLayer
-from parzen._joint.stack import Stack, WarpedLayers
+from parzen._joint.stack import Stack
 from parzen._joint.warps import DEGREE, Warp
 from parzen._storage.densities import write_masses
 from parzen._storage.record import Record, require
 
 
 def write_stack(stack: Stack) -> dict[str, Any]:
-    return {"levels": [{"values": levels} for levels in stack.levels], "charts": list(map(_write_chart, stack.charts))}
+    are_unrolled = [isinstance(stack, WrappedStack) and j in stack.circles for j in stack.continuous]
+    charts = [_write_chart(chart, are_unrolled) for chart in stack.charts]
+    return {"levels": [{"values": levels} for levels in stack.levels], "charts": charts}
 
 
-def _write_chart(chart: WarpedLayers) -> dict[str, Any]:
-    warps, layers = chart
+def _write_warp(warp: Warp, is_unrolled: bool) -> dict[str, Any]:
     return {
-        "warps": [
-            {"knots": warp.knots, "coefficients": warp.coefficients, "point_masses": write_masses(warp.masses)}
-            for warp in warps
-        ],
+        "knots": warp.knots,
+        "coefficients": warp.coefficients,
+        "point_masses": write_masses(warp.masses),
+        "window": np.array([warp.domain.low, warp.domain.high]) if is_unrolled else None,
+    }
+
+
+def _write_chart(chart: WarpedLayers, are_unrolled: list[bool]) -> dict[str, Any]:
+    layers = chart.layers
+    return {
+        "warps": list(map(_write_warp, chart.warps, are_unrolled)),
         "log_shares": np.array([layer.log_share for layer in layers]),
         "sizes": np.array([len(layer.weights) for layer in layers], np.float64),
         "weights": np.concatenate([layer.weights for layer in layers]),
-        "centres": np.hstack([layer.centres for layer in layers]) if warps else None,
-        "cholesky": np.array([layer.root for layer in layers]) if warps else None,
+        "centres": np.hstack([layer.centres for layer in layers]) if chart.warps else None,
+        "cholesky": np.array([layer.root for layer in layers]) if chart.warps else None,
         "tables": [{"probabilities": np.array(rows)} for rows in zip(*(layer.tables for layer in layers), strict=True)],
     }
 
@@ -45,7 +57,8 @@ def read_stack(record: Record, schema: Schema, rtol: float, workers: int | None)
     require(all(values is None or (np.diff(values) > 0).all() for values in levels), "the levels do not increase")
     charts = tuple(_read_chart(chart, columns, counts, workers) for chart in record.records("charts"))
     require(charts, "there is no chart")
-    return Stack(charts, levels, rtol)
+    stack = Stack(charts, levels, rtol)
+    return wrapped(stack, {j: domain for j in stack.continuous if (domain := schema.columns[j].domain).periodic})
 
 
 def _read_chart(record: Record, columns: list[Column], counts: list[int], workers: int | None) -> WarpedLayers:
@@ -73,7 +86,15 @@ def _read_warp(record: Record, column: Column) -> Warp:
     knots = record.array("knots", None)
     coefficients = record.array("coefficients", len(knots) + DEGREE - 1)
     require(len(knots) > 1 and (np.diff(knots) > 0).all() and (np.diff(coefficients) >= 0).all(), "a warp is unsound")
-    warp = Warp(knots, coefficients, column.domain, NO_MASSES, column.is_log)
+    domain = column.domain
+    if domain.periodic:
+        low, high = record.array("window", 2).tolist()
+        require(
+            math.isclose(high - low, 2 * domain.width) and low <= domain.low <= low + domain.width,
+            "a window is unsound",
+        )
+        domain = Domain(low, high)
+    warp = Warp(knots, coefficients, domain, NO_MASSES, column.is_log)
     if not record.has("point_masses"):
         return warp
     fields = record.record("point_masses")
