@@ -151,13 +151,15 @@ def margins():
             marginal, direct = (floored_mean(each.logpdf(test[:, columns])) for each in fits)
             gaps[-1].append(marginal - direct)
         print(f"{name:26}{''.join(f'{gap:8.3f}' for gap in gaps[-1])}", flush=True)
-    print(
-        f"median for one column {np.median(np.array(gaps)[:, :2]):.3f}, and for two {np.median(np.array(gaps)[:, 2:]):.3f}"
-    )
+    alone, paired = (np.median(part) for part in np.split(np.array(gaps), 2, axis=1))
+    print(f"median for one column {alone:.3f}, and for two {paired:.3f}")
 
 
 def scaling():
     from getdist import MCSamples
+
+    def by_getdist(pair):
+        return MCSamples(samples=pair, names=["x", "y"]).get2DDensity("x", "y")
 
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(10**6, 10)) + 2 * rng.integers(3, size=(10**6, 1))
@@ -173,7 +175,7 @@ def scaling():
         for _ in range(5):
             ours.append(timed(lambda: parzen.kde(pair).grid(size=256))[1])  # noqa: B023
             with contextlib.redirect_stdout(io.StringIO()):
-                theirs.append(timed(lambda: MCSamples(samples=pair, names=["x", "y"]).get2DDensity("x", "y"))[1])  # noqa: B023
+                theirs.append(timed(by_getdist, pair)[1])
         pdf = min(timed(parzen.kde(pair).pdf, pair)[1] for _ in range(2))
         print(
             f"{name:26}{min(ours):6.2f} s{min(theirs) / min(ours):6.1f}x; pdf {pdf:.2f} s, {pdf / min(ours):.1f} times"

@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logit
 
 from parzen._density import slicing
 from parzen._density.mixture import Mixture
@@ -173,6 +172,8 @@ class Ratios:
         low = np.maximum(self._trend(self.points) + self._gaps.min() - reach, domain.low)
         high = np.minimum(self._trend(self.points) + self._gaps.max() + reach, domain.high)
         means, deviations = self._mean_and_deviation
+        from scipy.special import logit
+
         guesses = (means + deviations * _LOGISTIC_SCALE * logit(levels)).clip(low, high)
         for side, is_side in ((1, is_live & (levels <= 0.5)), (-1, is_live & (levels > 0.5))):
             rows = np.nonzero(is_side)[1]

@@ -22,15 +22,16 @@ from parzen._threads import cached_property
 MOST_CIRCLES = 3
 """Each doubles the work of a density."""
 
-_WINDOW_PLACES = 16  # Round the period. They lie off any even division of it, where rounded values would.
+_LEAN = 1e-9  # Gives a direction to values that balance exactly.
+_OFF_LATTICE = 0.00731  # Of a period. Keeps round values off the window's ends.
 _IRRATIONALS = np.sqrt([2.0, 3.0, 5.0]) % 1
 
 
 def window_for(column: Sample, circle: Domain) -> Domain:
     """Two periods about the mean direction, so that few rows of a concentrated column go to their other image."""
     turns = np.exp(2j * math.pi * (column.columns[0] - circle.low) / circle.width)
-    direction = np.angle(np.average(turns, weights=column.weights) + 1e-6 * np.exp(0.1j)) / (2 * math.pi)
-    middle = circle.low + circle.width * (math.floor(direction % 1 * _WINDOW_PLACES) + _IRRATIONALS[0]) / _WINDOW_PLACES
+    direction = np.angle(np.average(turns, weights=column.weights) + _LEAN) / (2 * math.pi)
+    middle = circle.low + circle.width * float((direction + _OFF_LATTICE) % 1)
     return Domain(middle - circle.width, middle + circle.width)
 
 
@@ -43,7 +44,7 @@ def unrolled(sample: Sample, windows: Mapping[int, Domain]) -> Sample:
         moved = sample.columns.copy()
         moved[j] -= np.where(gaps > 0, period, -period)
         uniforms = np.empty(sample.rows)
-        uniforms[np.lexsort((*sample.columns, sample.columns[j]))] = (np.arange(sample.rows) + 0.5) * step % 1
+        uniforms[np.lexsort((*sample.columns, gaps % period))] = (np.arange(sample.rows) + 0.5) * step % 1
         if sample.is_counts and sample.weights is not None:
             counts = np.floor(sample.weights * chances + uniforms)
             counts = np.append(sample.weights - counts, counts)
