@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import parzen
 from parzen._bandwidth import RULES, select
 from parzen._geometry.domain import Domain
 from parzen._kernels.continuous import kernel_named
@@ -123,3 +124,11 @@ def test_fill_values_that_make_columns_collinear_are_named(rule):
     sample = Sample.of(with_far_rows(table(1000, 2), 0.6, 1e20).T)
     with pytest.raises(ValueError, match="far rows make a, b look collinear"):
         select(sample, rule, (kernel_named("gaussian"),) * 2, True, ("a", "b"))
+
+
+@pytest.mark.parametrize("spread", [2, 3])
+def test_leaving_out_the_sparse_stretches_of_a_tail_does_not_move_auto(spread, monkeypatch):
+    values = np.random.default_rng(0).lognormal(0, spread, 4000)
+    thinned = parzen.kde(values, "auto").bandwidth
+    monkeypatch.setattr("parzen._bandwidth.functionals._SPARSE", 0.0)
+    assert thinned == pytest.approx(parzen.kde(values, "auto").bandwidth, rel=3e-3)

@@ -29,6 +29,7 @@ _CHEAP_LEVEL = 12
 _LONGEST = 4096  # A longer spectrum is cut down to the lags that its Gaussians reach.
 _THIN_FROM = 1 << 13  # Over more cells, lonely stretches are dropped.
 _NEGLIGIBLE_PAIRS = 1e-6
+_SPARSE = 0.01  # A stretch is sparse if its pairs weigh under this share of all the terms i = j.
 _MOST_CELLS = 1 << 21
 _TINY = 1e-100  # On a circle a sum can vanish, and its log is taken.
 
@@ -126,7 +127,7 @@ class Functionals:
         lone = 0.0
         if _THIN_FROM < positions[-1] - positions[0] <= period - reach:
             share = max(_NEGLIGIBLE_PAIRS, 0.1 * self.is_rough / self.size)
-            positions, weights, lone = _thin(positions, weights, reach, min(share, 1e-3))
+            positions, weights, lone = _thin(positions, weights, reach, min(share, 1e-3), self.is_rough / self.size)
         cells = np.rint(positions)
         slots, length = _slots(cells, period, reach)
         if self.is_rough and column.is_patternless:
@@ -175,8 +176,11 @@ def _slots(cells: Floats, period: float, reach: int) -> tuple[np.ndarray, int]:
     return slots % min(length, _MOST_CELLS), min(length, _MOST_CELLS)  # A longer circle is wound round more than once.
 
 
-def _thin(positions: Floats, weights: Floats, reach: int, share: float) -> tuple[Floats, Floats, float]:
-    """Drop the loneliest stretches, which hold at most this share of the close pairs; return their Σw² too."""
+def _thin(positions: Floats, weights: Floats, reach: int, share: float, spare: float) -> tuple[Floats, Floats, float]:
+    """Drop the loneliest stretches, which hold at most this share of the close pairs; return their Σw² too.
+
+    Sparse ones go too, until their pairs weigh ``spare``. A heavy tail has thousands, whose terms all but cancel.
+    """
     blocks = np.rint(positions * (1 / reach))
     edges = np.concatenate([[0], (blocks[1:] != blocks[:-1]).nonzero()[0] + 1, [len(blocks)]])
     starts = edges[:-1]
@@ -188,7 +192,8 @@ def _thin(positions: Floats, weights: Floats, reach: int, share: float) -> tuple
     pairs[:-1] += across
     ranked = np.sort(pairs)
     totals = ranked.cumsum()
-    is_kept = pairs >= ranked[min(int(totals.searchsorted(share * totals[-1], "right")), len(ranked) - 1)] * (1 - 1e-6)
+    lonely, sparse = ranked.take(totals.searchsorted([share * totals[-1], spare], "right"), mode="clip")
+    is_kept = pairs >= max(lonely, min(sparse, _SPARSE * spare)) * (1 - 1e-6)
     is_kept[pairs.argmax()] = True
     rows = is_kept.repeat(edges[1:] - starts)
     return positions[rows], weights[rows], float(squares[~is_kept].sum())
