@@ -102,6 +102,15 @@ def test_without_a_method_the_curves_are_the_default():
         assert_allclose(y, f.pdf(x) * f.n / g.n, atol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"common_grid": True}])
+def test_the_curves_of_heavy_tails_are_the_default(rng, options):
+    values, labels = rng.pareto(1, 3000), np.arange(3000) % 2
+    ax = drawn(kdeplot, x=values, hue=labels, common_norm=False, **options)
+    for line, f in zip(ax.lines[::-1], parzen.kde(values, by=labels).values(), strict=True):
+        x, y = line.get_data()
+        assert_allclose(y, f.pdf(x), atol=1e-6 * y.max())
+
+
 def test_the_default_shows_point_masses_and_keeps_to_its_bounds(rng):
     spending = np.r_[np.zeros(400), rng.exponential(100, 600)]
     curve, stem = (ax := drawn(kdeplot, spending)).lines

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from parzen._adaptive.groups import sums_by
 from parzen._adaptive.line import Binned, Layer, adaptive_layers
 from parzen._boundary import with_images
 from parzen._column.edges import Tail, find_edge
@@ -18,6 +19,7 @@ from parzen._kernels.continuous import kernel_named
 from parzen._sample import Floats, Sample
 
 _FOLDS = 32  # Leaving out one row in so many adds a sixth of the estimate's own error.
+_PICTURED_REACH = 6.0  # Standard deviations, at which a kernel has fallen to 2e-8 of its peak.
 
 
 @dataclass(frozen=True)
@@ -91,21 +93,41 @@ def _mixture(layers: list[Layer], sample: Sample, settings: Settings, domain: Do
     return with_images(Mixture(parts, (kernel_named("gaussian"),), scales, (domain,), settings.rtol), "given")
 
 
+def _kernels(mixture: Mixture) -> tuple[Floats, Floats, Floats]:
+    """The centres, weights and factors of the kernels of all layers."""
+    samples = [part.sample for part in mixture.components]
+    return (
+        np.concatenate([sample.columns[0] for sample in samples]),
+        np.concatenate([np.ones(sample.rows) if sample.weights is None else sample.weights for sample in samples]),
+        np.repeat([part.factor for part in mixture.components], [sample.rows for sample in samples]),
+    )
+
+
+def pictured_heights(mixture: Mixture, x: Floats) -> Floats:
+    """The density of layers on a line at a picture's increasing positions, to within 1e-6 of its peak.
+
+    A layer's kernels are about their width apart, so only a dozen of them reach any position. Those pairs are summed
+    for all layers together, in less time than it takes to plan a sum for each.
+    """
+    centres, weights, factors = _kernels(mixture)
+    widths = mixture.scales.item(0) * factors
+    firsts = x.searchsorted(centres - _PICTURED_REACH * widths)
+    counts = x.searchsorted(centres + _PICTURED_REACH * widths, "right") - firsts
+    places = (firsts + counts - counts.cumsum()).repeat(counts) + np.arange(counts.sum())
+    terms = np.square((x.take(places) - centres.repeat(counts)) / widths.repeat(counts))
+    terms = np.exp(-0.5 * terms) * (weights / widths).repeat(counts)
+    heights = sums_by(places, terms, len(x)) / (mixture.mass * math.sqrt(2 * math.pi))
+    return np.where(mixture.is_outside(x[None]), 0.0, heights)
+
+
 def visible_range(mixture: Mixture, sample: Sample, masses: Masses, share: float) -> tuple[float, float]:
     """Where the smooth part has rows, or a kernel over ``share`` of the highest one, within the bounds."""
-    parts = mixture.components
-    centres = np.concatenate([part.sample.columns[0] for part in parts])
-    factors = np.repeat([part.factor for part in parts], [part.sample.rows for part in parts])
-    heights = (
-        np.concatenate(
-            [np.ones(part.sample.rows) if part.sample.weights is None else part.sample.weights for part in parts]
-        )
-        / factors
-    )
+    centres, weights, factors = _kernels(mixture)
+    heights = weights / factors
     ends = np.concatenate((sample.low, sample.high))
     ends = ends[masses.labels(ends) == 0]
     # A wide kernel that is low, but holds an outlier's mass, must not be cut short.
-    ratios = np.maximum(heights / heights.max(), heights * factors / (heights * factors).sum()) / share
+    ratios = np.maximum(heights / heights.max(), weights / weights.sum()) / share
     is_visible = ratios > 1
     reaches = mixture.scales.item(0) * factors[is_visible] * np.sqrt(2 * np.log(ratios[is_visible]))
     low = float(np.append(ends, centres[is_visible] - reaches).min())

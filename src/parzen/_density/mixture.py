@@ -33,6 +33,7 @@ AnyKernel = Kernel | CategoryKernel
 _CANCELLATION = 50  # The most by which negative components may magnify the relative error.
 _FLOOR = 1e-10  # Of the highest that a component could be. The fast methods can all answer to within that.
 _ROWS_AT_ONCE = 1 << 17
+_FEW_ROWS = 1 << 12  # Their kernels are integrated one by one sooner than a sum is planned.
 
 
 @dataclass(frozen=True)
@@ -232,11 +233,6 @@ class Mixture:
         reach = self.densities[0].reach(1e-30)
         return tabulated(lambda nodes: function(finer, nodes), points[0], parts, reach, self.domains[0], self.rtol)
 
-    def curve(self, x: Floats) -> Floats:
-        """The density of one column at any points within its bounds, to within ``rtol`` of its peak."""
-        parts = (self.sum(k, x[None], of_peak=True).values(log) for k, log in enumerate(self.log_factors))
-        return np.maximum(sum(sign * part for sign, part in zip(self.signs, parts, strict=True)), 0.0)
-
     def grid(self, axes: Sequence[Floats]) -> Floats:
         """The density on evenly spaced axes, to within ``rtol`` of its peak."""
         shape = list(map(len, axes))
@@ -263,7 +259,8 @@ class Mixture:
             return self.known_mass
         if not self.renormalised:
             return sum([part.coefficient * part.sample.total for part in self.components])
-        if self.dimension == 1 and not self.geometries:
+        is_layered = len(self.components) > 1 and max(part.sample.rows for part in self.components) <= _FEW_ROWS
+        if self.dimension == 1 and not self.geometries and not is_layered:
             return self._box_weights(np.array([[self.domains[0].high]]), upper=False).values().item()
         return sum(map(self._weight_inside, range(len(self.components))))
 
@@ -299,6 +296,8 @@ class Mixture:
             ends = (self.domains[j].low, self.domains[j].high)
             reach = kernel.density.reach(1e-18) * scale
             near = np.flatnonzero((points[j] <= ends[0] + reach) | (points[j] >= ends[1] - reach))
+            if not len(near):
+                continue
             low, high = (np.clip(end - points[j, near], -FARTHEST * scale, FARTHEST * scale) for end in ends)
             # By symmetry, take the difference in the lower tail, where it keeps its digits.
             low, high = np.where(low > 0, -high, low), np.where(low > 0, -low, high)

@@ -15,6 +15,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from parzen._adaptive.column import pictured_heights
 from parzen._inputs.schema import Column
 from parzen._plot.axis import Axis
 from parzen._plot.detail import shown_height
@@ -73,12 +74,10 @@ def curve_of(
         return x, below if f.adaptive else below - below[0]
     column = f._schema.columns[0]
     own = x - float(column.origin)
-    y = f._masses.smooth_share * f._mixture.curve(own) if is_coarse else f._on_grid([own])
-    if (
-        f.adaptive
-        and x[0] < x[-1]
-        and (average := averaged(f, Axis(column, own[0], own[-1]), y, _PIXELS, is_outline and not is_coarse))
-    ):
+    if not (f.adaptive and x[0] < x[-1]):
+        return x, f._on_grid([own])
+    y = f._on_grid([own]) if support.size else f._masses.smooth_share * pictured_heights(f._mixture, own)
+    if average := averaged(f, Axis(column, own[0], own[-1]), y, _PIXELS, is_outline and not is_coarse):
         y = np.interp(own, *average)
     return x, y
 
