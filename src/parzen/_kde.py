@@ -169,7 +169,7 @@ def kde(
         return fit(inputs)
     pooled, parts = split(inputs, grouping, nan_policy)
     if adaptive and pooled.sample.dimension == 1:
-        estimates = fit_like(fit(pooled), parts, adjust)
+        estimates = fit_like(fit(pooled), parts, adjust, bounds is None)
     else:
         estimates = (fit_leaning if leans else fit_each)(pooled, parts, fit)
     return GroupedKDE(estimates, grouping.names, pooled.dropped)  # type: ignore[return-value]

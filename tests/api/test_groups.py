@@ -112,6 +112,15 @@ def test_small_groups_have_the_columns_masses_and_bounds():
     assert g[3].ppf(0.9) == 0
 
 
+def test_small_groups_of_a_positive_column_stay_positive():
+    large, small = np.random.default_rng(1).gamma(6, size=60), [0.9, 4.0, 11.0]
+    assert parzen.kde(np.r_[large, small]).bounds == (None, None)
+    g = by_group(large, small)
+    assert [(f.bounds, f.cdf(0)) for f in g.values()] == [((0, None), 0)] * 2
+    assert by_group(large, small, bounds=(None, None))[1].cdf(0) > 0.01
+    assert by_group(np.r_[large, -0.1], small)[1].cdf(0) > 0.01
+
+
 def test_zeros_on_a_log_scale():
     g = by_group(np.r_[np.zeros(100), rng.lognormal(size=300)], [0.0, 0.0], [0.0, 1, 2, 3], scale="log")
     assert [f.cdf(0) for f in g.values()] == pytest.approx([0.25, 1, 0.25])

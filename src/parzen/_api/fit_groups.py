@@ -20,6 +20,7 @@ from parzen._errors import ParzenWarning
 from parzen._geometry.domain import Domain
 from parzen._inputs.resolve import Inputs
 from parzen._inputs.smoothing import Smoothing, resolve_smoothing
+from parzen._kernels.continuous import kernel_named
 from parzen._sample import Floats, Sample
 from parzen._sketch.condensed import is_grainy
 
@@ -27,6 +28,8 @@ Rows = TypeVar("Rows")
 
 _PRIOR_ROWS = 10  # A group with this many rows beyond two trusts its own bandwidth as much as the others'.
 _FEW_ROWS = 6  # Fewer say too little about the spread of several columns.
+_POSITIVE_ROWS = 20  # So many rows all above zero are taken for a quantity that cannot be negative.
+_MOST_SPILT = 0.01  # Of a group's probability, below zero.
 _MOST_NAMED = 5  # Groups, in one warning.
 
 
@@ -68,7 +71,7 @@ def fit_leaning(pooled: Inputs, parts: Mapping[Any, Inputs], fit: Callable[..., 
     return {label: estimates[label] for label in parts}
 
 
-def fit_like(whole: KDE, parts: Mapping[Any, Inputs], adjust: Any) -> dict[Any, KDE]:
+def fit_like(whole: KDE, parts: Mapping[Any, Inputs], adjust: Any, finds_edges: bool) -> dict[Any, KDE]:
     """Default estimates of one column that have the rounding, bounds and point masses of the ``whole``."""
     positive = without_log_zeros(whole._sample, whole._schema)
     # A sketch's cells are its own.
@@ -76,6 +79,8 @@ def fit_like(whole: KDE, parts: Mapping[Any, Inputs], adjust: Any) -> dict[Any, 
     pooled_ties = PooledTies.of(whole._sample, whole._masses, rounding)
     alone = [_smoothing_alone(part, whole, adjust) for part in parts.values()]
     bandwidths = _bandwidths(whole, list(parts.values()), alone)
+    if finds_edges:
+        whole = _kept_positive(whole, list(parts.values()), bandwidths)
     estimates = {}
     for (label, part), (own, _), bandwidth in zip(parts.items(), alone, bandwidths, strict=True):
         ties = pooled_ties.of_part(part.sample, own.ties if own else None)
@@ -95,7 +100,7 @@ def fit_like(whole: KDE, parts: Mapping[Any, Inputs], adjust: Any) -> dict[Any, 
     return estimates
 
 
-def lean_on(whole: KDE, estimates: Mapping[Any, KDE]) -> dict[Any, KDE]:
+def lean_on(whole: KDE, estimates: Mapping[Any, KDE], finds_edges: bool) -> dict[Any, KDE]:
     """The same, from default estimates of the groups alone. Any that counts from another origin stays as it is."""
     (column,) = whole._schema.columns
     schema = (
@@ -106,7 +111,23 @@ def lean_on(whole: KDE, estimates: Mapping[Any, KDE]) -> dict[Any, KDE]:
         for label, f in estimates.items()
         if f._schema.columns[0].codec == column.codec
     }
-    return dict(estimates) | fit_like(whole, parts, whole._smoothing.adjust)
+    return dict(estimates) | fit_like(whole, parts, whole._smoothing.adjust, finds_edges)
+
+
+def _kept_positive(whole: KDE, parts: list[Inputs], bandwidths: Floats) -> KDE:
+    """With a bound at zero, if the column is positive and the wider kernels of a small group would reach past it."""
+    (column,) = whole._schema.columns
+    zero, sample = whole._settings.zero, whole._sample
+    if zero is None or sample.low[0] <= zero or sample.effective_size < _POSITIVE_ROWS or column.domain.low > -math.inf:
+        return whole
+    below = kernel_named("gaussian").cumulative
+    for part, bandwidth in zip(parts, bandwidths.tolist(), strict=True):
+        if part.sample.low[0] - zero < 3 * bandwidth:
+            values = part.sample.sorted_subsample[0]
+            if below(zero - values, bandwidth).mean() > _MOST_SPILT:
+                bounded = replace(column, domain=Domain(zero, column.domain.high))
+                return replace(whole, _schema=replace(whole._schema, columns=(bounded,)), _has_found_edges=True)
+    return whole
 
 
 def _smoothing_alone(part: Inputs, whole: KDE, adjust: Any) -> tuple[Smoothing | None, float]:

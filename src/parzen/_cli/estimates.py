@@ -165,6 +165,7 @@ class _SketchedRows:
 
     def __init__(self, domain: dict[str, Any], cells: int | None) -> None:
         self._new_sketch = partial(parzen.Sketch, cells=cells, **domain)
+        self._finds_edges = domain.get("bounds") is None
         self._sketches: dict[int, parzen.Sketch] = {}
 
     def add(self, data: list[pl.Series], weighting: dict[str, pl.Series], groups: pl.Series | None) -> None:
@@ -196,7 +197,7 @@ class _SketchedRows:
             return fit_each(pooled, sketches, fit, passes=TooCoarse)
         with warnings.catch_warnings(action="ignore", category=parzen.ParzenWarning):  # These fits are only a start.
             estimates = fit_each(pooled, sketches, fit, passes=TooCoarse)
-        return lean_on(fit(pooled), estimates)
+        return lean_on(fit(pooled), estimates, self._finds_edges)
 
 
 @dataclass
