@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from parzen._sample import Floats, inner
+from parzen._threads import cached_property
 
 _EVEN = 1.75  # Between random values, 27% of the gaps are within this ratio of the next.
 _LATTICE = (0.4, 0.7)  # The share of such gaps, as values come to look like a lattice.
@@ -56,21 +57,16 @@ class Rounding:
     def of(cls, values: Floats, counts: Floats, variances: Floats, grain: float = 0.0) -> Rounding:
         """Measure the steps and the excess."""
         pairs = _tied_pairs(counts, variances)
-        nearer, further = _distances_to_peers(values, counts)
-        # The step is the longer gap, within reason: a value at the end of a cluster has the step of that cluster.
-        typical = weighted_median(nearer, counts * counts)
-        is_step = further <= np.maximum(_VOID * nearer, 2 * typical)
-        steps = np.maximum(np.where(is_step, further, nearer), grain) * (pairs > 0)
-        evenness = pairs.sum(
-            where=(further < _EVEN * nearer) & (nearer < _EVEN * typical) & (typical < _EVEN * nearer)
-        ) / max(pairs.sum(), 1e-300)
+        steps, is_even = steps_between(values, counts)
+        steps = np.maximum(steps, grain) * (pairs > 0)
+        evenness = pairs.sum(where=is_even) / max(pairs.sum(), 1e-300)
         caution = 0.0 if grain else float(np.interp(evenness, _LATTICE, (1.0, 0.0)))
         excess = _excess(values, counts, variances, steps, grain, caution)
         if excess[0] and not grain:
             excess = np.minimum(excess, _excess_along_lattice(values, counts, variances))
         return cls(values, counts, variances, steps, excess, grain)
 
-    @property
+    @cached_property
     def pairs(self) -> Floats:
         """What each count's variance gains if all its rows come and go together."""
         return _tied_pairs(self.counts, self.variances)
@@ -96,7 +92,7 @@ class Rounding:
         is_apart = self.steps > 4 * weighted_median(self.steps, np.sqrt(pairs * self.counts))
         return inner(pairs, np.where(is_apart & (not self.grain), 1.0, self.excess[0]))
 
-    @property
+    @cached_property
     def step(self) -> float:
         """The step of a typical row; 0 if most rows are not tied, or are copies at unevenly spaced values."""
         step = weighted_median(self.steps, self.counts)
@@ -106,6 +102,16 @@ class Rounding:
     def cells(self) -> tuple[Floats, Floats]:
         """The interval that each value stands for: half its step either way."""
         return self.values - self.steps / 2, self.values + self.steps / 2
+
+
+def steps_between(values: Floats, counts: Floats) -> tuple[Floats, np.ndarray]:
+    """The step that each value has if it is tied, and whether it lies a typical step from its peers on both sides."""
+    nearer, further = _distances_to_peers(values, counts)
+    # The step is the longer gap, within reason: a value at the end of a cluster has the step of that cluster.
+    typical = weighted_median(nearer, counts * counts)
+    is_step = further <= np.maximum(_VOID * nearer, 2 * typical)
+    is_even = (further < _EVEN * nearer) & (nearer < _EVEN * typical) & (typical < _EVEN * nearer)
+    return np.where(is_step, further, nearer), is_even
 
 
 def weighted_median(values: Floats, weights: Floats) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from parzen._column.heaps import LEAST_ROWS, NOTABLE, listed_shares
 from parzen._column.masses import NO_MASSES, Masses
-from parzen._column.rounding import Rounding
+from parzen._column.rounding import Rounding, steps_between
 from parzen._compiler import SMALL_ROWS
 from parzen._sample import Floats, Sample, distinct, inner, random_rows
 from parzen._sketch.condensed import Condensed
@@ -104,8 +104,8 @@ class PooledTies:
         counts, variances = (np.bincount(index, part).astype(float) for part in (counts, variances))
         rounding = Rounding(known[places], counts, variances, self.rounding.steps[places], self.rounding.excess)
         if counts.sum() > _OWN_TIES and len(places) > 1:  # It may be rounded more coarsely than the others.
-            own = Rounding.of(rounding.values, counts, variances)
-            rounding = replace(rounding, steps=np.maximum(rounding.steps, own.steps * (counts >= LEAST_ROWS)))
+            own = steps_between(rounding.values, counts)[0] * ((rounding.pairs > 0) & (counts >= LEAST_ROWS))
+            rounding = replace(rounding, steps=np.maximum(rounding.steps, own))
         return Ties(masses, rounding)
 
 

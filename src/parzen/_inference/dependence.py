@@ -113,7 +113,8 @@ def _autocorrelation_times(sample: Sample, column: int, is_declared: bool, has_c
     cuts = ordered[(2 * np.arange(_RANKS) + 1) * len(ordered) // (2 * _RANKS)]
 
     def scores(table: Floats, picked: slice | np.ndarray) -> Floats:
-        found = table.take(cuts.searchsorted(values[picked]), axis=1)
+        ranks = (cuts[:, None] < values[picked]).sum(axis=0, dtype=np.uint8)  # Quicker than a binary search.
+        found = table.take(ranks, axis=1)
         if sample.weights is None:
             return found - found.mean(axis=1, keepdims=True)
         weights = sample.weights[picked] / sample.weights[picked].max()

@@ -174,7 +174,8 @@ def _factorized(key: RawColumn) -> tuple[list[Any], np.ndarray]:
     values = key.values
     if key.levels is not None:
         labels = list(key.levels)
-        codes = np.fmax(values, -1).astype(np.intp) if values.dtype.kind == "f" else values
+        is_float = values.dtype.kind == "f"
+        codes = np.fmax(values, -1, out=np.empty(len(values), np.intp), casting="unsafe") if is_float else values
     elif values.dtype.kind == "i" and len(values) and int(values.max()) - int(values.min()) < _MOST_COUNTED:
         offsets = np.subtract(values, values.min(), dtype=np.intp)
         is_present = np.bincount(offsets) > 0

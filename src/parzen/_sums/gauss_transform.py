@@ -31,7 +31,7 @@ _MOST_DIVIDED = 1024  # if there are at most so many cells,
 _LEAST_ROWS_PER_DIVIDED = 256  # and they hold so many rows on average.
 _EMPTY_CELL_COST = 0.15  # In rows that are summed as they are.
 _LIVE_CELL_COST = 1.5
-_CELLS_AT_ONCE = 128  # So that their windows stay in cache, and BLAS starts no threads.
+_PRODUCTS_AT_ONCE = (1 << 18) - 1  # So that the windows stay in cache, and OpenBLAS starts no threads.
 
 
 def gauss_transform(problem: Problem) -> Sums:
@@ -175,8 +175,9 @@ def _table(expansions: Expansions, profile: Profile) -> PiecewisePolynomial:
     unknown, zero, all_above, all_below = range(len(near), len(near) + 4)
     series = np.zeros((len(near) + 4, NODES))
     nearby = windows(moments, count + 2 * reach, len(matrix), NODES)
-    for at in range(0, len(near), _CELLS_AT_ONCE):
-        some = near[at : at + _CELLS_AT_ONCE]
+    step = max(_PRODUCTS_AT_ONCE // matrix.size, 1)
+    for at in range(0, len(near), step):
+        some = near[at : at + step]
         np.dot(nearby[some], matrix, out=series[at : at + len(some)])
     series[unknown] = np.nan
     if below:
