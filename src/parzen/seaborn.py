@@ -280,7 +280,7 @@ def violinplot(
     codes = (
         places.codes
         if hues is None
-        else np.where((places.codes | hues.codes) < 0, -1, places.codes * count + hues.codes)
+        else np.where((places.codes | hues.codes) < 0, -1, places.codes * np.intp(count) + hues.codes)
     )
     subsets = fit_subsets([positions], None, codes, len(places.labels) * count, bw_method, bw_adjust)
     support = curves.Support(gridsize or (bw_method and 100), cut, [clip_of(None)])
@@ -399,8 +399,10 @@ def _likeness_to_labels(vector: Any) -> int:
     dtype = getattr(vector, "dtype", None)
     if getattr(dtype, "kind", "O") in "iuf":
         return 0
+    if str(dtype) in ("category", "str", "string"):
+        return 2
     head = read_labels(vector if isinstance(vector, RawColumn) else getattr(vector, "iloc", vector)[:_ROWS_INSPECTED])
-    return 2 if head.levels is not None or str(dtype) == "category" else int(head.is_time)
+    return 2 if head.levels is not None else int(head.is_time)
 
 
 def _set_places(target: Any, places: Levels, is_native: bool) -> tuple[Any, float]:

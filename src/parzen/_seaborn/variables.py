@@ -146,7 +146,8 @@ class Levels:
         exact = {} if formatter else {label: places[str(label)] for label in order}
         recoded = [exact.get(label, places.get(text(label), -1)) for label in found.labels]
         labels = list(places) if formatter else list(dict.fromkeys(order))
-        return replace(found, labels=labels, codes=np.array([*recoded, -1])[found.codes])
+        short = np.min_scalar_type(-len(labels) - 1)  # Every later pass over the codes is then quicker.
+        return replace(found, labels=labels, codes=np.array([*recoded, -1], short).take(found.codes))
 
     @property
     def texts(self) -> list[str]:

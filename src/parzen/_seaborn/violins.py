@@ -124,11 +124,13 @@ class Violin:
             shift = np.sign(sum(self.sides)) * box_width / 2 / 72
             right, up = (shift, 0) if self.scale.target is self.ax.yaxis else (0, -shift)
             look["transform"] = self.ax.transData + ScaledTranslation(right, up, self.ax.figure.dpi_scale_trans)
-        across = [self.base, self.base]
-        self.ax.plot(*self.points([lowest, highest], across), **look | {"linewidth": whisker_width})
-        self.ax.plot(*self.points([first, third], across), **look | {"linewidth": box_width, "solid_capstyle": "butt"})
         dot = {"marker": marker, "markersize": box_width / 1.2, "markeredgewidth": box_width / 5}
-        self.ax.plot(*self.points([median], across[:1]), **dot | {"mec": paper, "mfc": paper} | look)
+        for positions, style in (
+            ([lowest, highest], look | {"linewidth": whisker_width}),
+            ([first, third], look | {"linewidth": box_width, "solid_capstyle": "butt"}),
+            ([median], dot | {"markeredgecolor": paper, "markerfacecolor": paper} | look),
+        ):
+            self.ax.add_line(Line2D(*self.points(positions, [self.base] * len(positions)), **style))
 
 
 def _quartiles(ordered: Floats) -> Floats:
