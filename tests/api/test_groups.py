@@ -117,7 +117,9 @@ def test_small_groups_of_a_positive_column_stay_positive():
     assert parzen.kde(np.r_[large, small]).bounds == (None, None)
     g = by_group(large, small)
     assert [(f.bounds, f.cdf(0)) for f in g.values()] == [((0, None), 0)] * 2
-    assert by_group(large, small, bounds=(None, None))[1].cdf(0) > 0.01
+    free = by_group(large, small, bounds=(None, None))[1]
+    assert free.cdf(0) > 0.01
+    assert_allclose(g[1].pdf(small), free.pdf(small) / (1 - free.cdf(0)), 1e-5)
     assert by_group(np.r_[large, -0.1], small)[1].cdf(0) > 0.01
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -79,8 +79,6 @@ def fit_like(whole: KDE, parts: Mapping[Any, Inputs], adjust: Any, finds_edges: 
     pooled_ties = PooledTies.of(whole._sample, whole._masses, rounding)
     alone = [_smoothing_alone(part, whole, adjust) for part in parts.values()]
     bandwidths = _bandwidths(whole, list(parts.values()), alone)
-    if finds_edges:
-        whole = _kept_positive(whole, list(parts.values()), bandwidths)
     estimates = {}
     for (label, part), (own, _), bandwidth in zip(parts.items(), alone, bandwidths, strict=True):
         ties = pooled_ties.of_part(part.sample, own.ties if own else None)
@@ -97,6 +95,9 @@ def fit_like(whole: KDE, parts: Mapping[Any, Inputs], adjust: Any, finds_edges: 
         if ties.masses.smooth_share:
             f = replace(f, _mixture=fit_smooth_part(part.sample, ties, f._settings))
         estimates[label] = f
+    zero = whole._settings.zero
+    if finds_edges and zero is not None and _spills_below(zero, whole, estimates.values()):
+        return {label: _cut_at(zero, f) for label, f in estimates.items()}
     return estimates
 
 
@@ -114,20 +115,22 @@ def lean_on(whole: KDE, estimates: Mapping[Any, KDE], finds_edges: bool) -> dict
     return dict(estimates) | fit_like(whole, parts, whole._smoothing.adjust, finds_edges)
 
 
-def _kept_positive(whole: KDE, parts: list[Inputs], bandwidths: Floats) -> KDE:
-    """With a bound at zero, if the column is positive and the wider kernels of a small group would reach past it."""
-    (column,) = whole._schema.columns
-    zero, sample = whole._settings.zero, whole._sample
-    if zero is None or sample.low[0] <= zero or sample.effective_size < _POSITIVE_ROWS or column.domain.low > -math.inf:
-        return whole
+def _spills_below(zero: float, whole: KDE, estimates: Iterable[KDE]) -> bool:
+    """Whether the column is positive and has no lower bound, and a group's wide kernels reach well past zero."""
+    sample, (column,) = whole._sample, whole._schema.columns
+    if sample.low[0] <= zero or sample.effective_size < _POSITIVE_ROWS or column.domain.low > -math.inf:
+        return False
     below = kernel_named("gaussian").cumulative
-    for part, bandwidth in zip(parts, bandwidths.tolist(), strict=True):
-        if part.sample.low[0] - zero < 3 * bandwidth:
-            values = part.sample.sorted_subsample[0]
-            if below(zero - values, bandwidth).mean() > _MOST_SPILT:
-                bounded = replace(column, domain=Domain(zero, column.domain.high))
-                return replace(whole, _schema=replace(whole._schema, columns=(bounded,)), _has_found_edges=True)
-    return whole
+    near = (f for f in estimates if f._sample.low[0] - zero < 3 * f.bandwidth)
+    return any(below(zero - f._sample.sorted_subsample[0], f.bandwidth).mean() > _MOST_SPILT for f in near)
+
+
+def _cut_at(zero: float, f: KDE) -> KDE:
+    """The column thins out before zero, so a group has no mirror image there, which would draw a false mode."""
+    (column,) = f._schema.columns
+    domain = Domain(zero, column.domain.high)
+    schema = replace(f._schema, columns=(replace(column, domain=domain),))
+    return replace(f, _schema=schema, _mixture=replace(f._mixture, domains=(domain,)), _has_found_edges=True)
 
 
 def _smoothing_alone(part: Inputs, whole: KDE, adjust: Any) -> tuple[Smoothing | None, float]:
