@@ -39,20 +39,20 @@ def unrolled(sample: Sample, windows: Mapping[int, Domain]) -> Sample:
     """With each value of some columns at one of its images. The choices are spread evenly through the sorted rows."""
     for step, (j, window) in zip(_IRRATIONALS, windows.items(), strict=False):
         period = window.width / 2
-        gaps = sample.columns[j] - (window.low + period)
-        chances = np.sin(math.pi / 2 * gaps / period) ** 2
-        moved = sample.columns.copy()
-        moved[j] -= np.where(gaps > 0, period, -period)
+        middle = window.low + period
+        upper, lower = sample.columns.copy(), sample.columns.copy()
+        is_low = sample.columns[j] < middle
+        upper[j, is_low] += period
+        lower[j, ~is_low] -= period
+        chances = np.sin(math.pi / 2 * (upper[j] - middle) / period) ** 2  # Of the lower image.
         uniforms = np.empty(sample.rows)
-        uniforms[np.lexsort((*sample.columns, gaps % period))] = (np.arange(sample.rows) + 0.5) * step % 1
+        uniforms[np.lexsort((*upper, upper[j]))] = (np.arange(sample.rows) + 0.5) * step % 1
         if sample.is_counts and sample.weights is not None:
             counts = np.floor(sample.weights * chances + uniforms)
             counts = np.append(sample.weights - counts, counts)
-            sample = Sample.of(
-                np.hstack([sample.columns, moved])[:, counts > 0], counts[counts > 0], True, sample.workers
-            )
+            sample = Sample.of(np.hstack([upper, lower])[:, counts > 0], counts[counts > 0], True, sample.workers)
         else:
-            sample = sample.with_columns(np.where(uniforms < chances, moved, sample.columns))
+            sample = sample.with_columns(np.where(uniforms < chances, lower, upper))
     return sample
 
 

@@ -17,6 +17,7 @@ from parzen._density.mixture import Mixture
 from parzen._geometry.domain import Domain
 from parzen._joint.batches import LayerBatch
 from parzen._joint.charts import WarpedLayers
+from parzen._joint.pilots import inverted
 from parzen._joint.stack import Stack
 from parzen._joint.warps import Warp, coefficients_for, greville
 from parzen._sample import Floats
@@ -52,26 +53,24 @@ class _ChartMargins:
 
     def __init__(self, chart: WarpedLayers) -> None:
         self.warps = chart.warps
-        self.batch = LayerBatch.of(chart.layers)
-        self.centres = np.hstack([layer.centres for layer in chart.layers])
-        self.deviations = np.linalg.norm([layer.root for layer in chart.layers], axis=2)
-        self.shares = np.exp(self.batch.log_shares)
-
-    def precision(self, j: int) -> float:
-        """The reciprocal of a column's variance within a kernel, given the others, summed over the probability."""
-        return float(self.shares @ np.square(self.batch.inverses[:, :, j]).sum(axis=1))
+        self.layers = chart.layers
+        self.shares = np.exp([layer.log_share for layer in chart.layers])
+        self.means = np.hstack([layer.mean for layer in chart.layers])
+        roots = np.array([layer.root for layer in chart.layers])
+        self.deviations = np.linalg.norm(roots, axis=2).T
+        # The reciprocal of each column's variance within a kernel, given the others, summed over the probability.
+        self.precisions = self.shares @ np.square(inverted(roots)).sum(axis=1)
+        self.sizes = np.array([len(layer.weights) for layer in chart.layers])
+        self.weights = np.concatenate([layer.weights for layer in chart.layers])
 
     def mesh_logs(self, j: int) -> Floats:
         """The log of a column's density on the mesh. Kernels finer than that are widened to it."""
-        means, sizes = self.batch.means[:, j], np.diff(self.batch.starts)
-        deviations = np.maximum(self.deviations[:, j], np.interp(means, _MESH, np.gradient(_MESH)))
-        line = replace(
-            self.batch,
-            means=means[:, None].copy(),
-            inverses=1 / deviations[:, None, None],
-            tables=np.empty((len(means), 0)),
-            offsets=(self.centres[j, None] - means.repeat(sizes)) / deviations.repeat(sizes),
-        )
+        means = self.means[j]
+        deviations = np.maximum(self.deviations[j], np.interp(means, _MESH, np.gradient(_MESH)))
+        offsets = np.concatenate([layer.centres[j] for layer in self.layers]) - means.repeat(self.sizes)
+        offsets /= deviations.repeat(self.sizes)
+        shapes = (means[:, None].copy(), 1 / deviations[:, None, None], np.empty((len(means), 0)))
+        line = LayerBatch(np.log(self.shares), *shapes, np.append(0, self.sizes.cumsum()), offsets[None], self.weights)
         no_codes = np.empty((0, len(_MESH)), np.intp)
         return line.add_logs(np.full(len(_MESH), -100.0), _MESH[None], no_codes, _ROUGH, _ROUGH)
 
@@ -96,7 +95,7 @@ def _matched(charts: Sequence[_ChartMargins], j: int, margin: Mixture, size: flo
     for chart, line in zip(charts, lines, strict=True):
         bulk = line.clip(-_BULK, _BULK)
         shifts = np.interp(present + move, present, bulk) - bulk
-        cost += chart.precision(j) * (np.gradient(present) @ shifts**2) / 2
+        cost += chart.precisions[j] * (np.gradient(present) @ shifts**2) / 2
     move /= 1 + (cost / _BEARABLE) ** 2
     moved = np.where(np.abs(move) > 1e-12, _interpolated(present + move, present, places), places)
     moved = np.maximum.accumulate(moved)

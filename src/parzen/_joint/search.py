@@ -39,6 +39,7 @@ _SPARE = 2e-3  # Of a held-out density: what a layer must add to count, and what
 _CUT_SIZES = (1, 2, 4, 8)
 _ROWS_A_CUT_CLUSTER = 100
 _CUT_PRIOR = 150.0  # At a bound, the few cut mixtures are likelier to be right than all the other members.
+_MOST_VALUES = 1 << 22  # In the centres of all kernels.
 _THREADED_VALUES = 1 << 13  # With fewer, threads only wait for the interpreter.
 
 
@@ -147,6 +148,8 @@ class _Contest:
         self.limits = limits
         self.workers = table.workers if table.values.size >= _THREADED_VALUES else 1
         self.trials: dict[Recipe, list[Trial]] = {}
+        self.values = table.values.size
+        self.sizes: dict[Member, float] = {}  # How many numbers each member's kernels would take.
         self.cuts: dict[Recipe, Floats] = {}
         self.logs: dict[Member, Floats] = {}
 
@@ -161,7 +164,8 @@ class _Contest:
     def outcome(self) -> Outcome:
         members = list(self.logs)
         priors = np.array([member.prior for member in members])
-        shares = stacking.chosen(np.array(list(self.logs.values())), self.weights, priors)
+        costs = np.array([self.sizes.get(member, 0) for member in members]) / _MOST_VALUES
+        shares = stacking.chosen(np.array(list(self.logs.values())), self.weights, priors, costs)
         trials = {recipe: each[0] for recipe, each in self.trials.items()}
         return Outcome({members[k]: share for k, share in shares.items()}, trials, self.cuts)
 
@@ -195,6 +199,7 @@ class _Contest:
             folds = zip(clustered, helds, typical, strict=True)
             parts = [rows.rough_logs(width, held, each, _SPARE) for rows, held, each in folds]
             logs[Member(recipe, width)] = found = np.concatenate(parts) + slopes
+            self.sizes[Member(recipe, width)] = self.values * len(clustered[0].weights) / len(self.trainings[0].folds)
             if width < 1 and not stacking.adds_to(found, before, self.weights, _WORTH_NARROWING):
                 break
             before = found

@@ -31,8 +31,11 @@ def stacked(logs: Floats, weights: Floats) -> tuple[Floats, float]:
     return found, float(shares @ (np.log(found @ densities) + tops))
 
 
-def chosen(logs: Floats, weights: Floats, priors: Floats) -> dict[int, float]:
-    """The weights of the few members that are worth having, by their numbers. ``priors`` are where they start."""
+def chosen(logs: Floats, weights: Floats, priors: Floats, costs: Floats) -> dict[int, float]:
+    """The weights of the few members that are worth having, by their numbers.
+
+    ``priors`` are where the weights start. The ``costs`` of those that stay add up to at most 1, unless there is one.
+    """
     densities = np.exp(np.maximum(logs - logs.max(axis=0), -60))
     shares = weights / weights.sum()
     start = priors / priors.sum()
@@ -42,11 +45,15 @@ def chosen(logs: Floats, weights: Floats, priors: Floats) -> dict[int, float]:
     densities *= np.exp(-_STANDARD_ERRORS * errors)[:, None]
     members = np.arange(len(logs))
     found = _climbed(start, densities, shares, _steps(weights))
-    while len(members) > _MOST_MEMBERS or found.min() < _LEAST_WEIGHT:
+    while len(members) > 1:
         # Drop the lightest a few at a time, so that those like them can take over their weight.
         heaviest = np.argsort(-found.round(9), kind="stable")
-        count = min(len(members) * 7 // 8, max(np.count_nonzero(found > _LEAST_WEIGHT / 8), 1))
-        kept = np.sort(heaviest[:count])
+        if len(members) > _MOST_MEMBERS or found.min() < _LEAST_WEIGHT:
+            kept = np.sort(heaviest[: min(len(members) * 7 // 8, np.count_nonzero(found > _LEAST_WEIGHT / 8))])
+        elif costs[members].sum() > 1:
+            kept = np.delete(np.arange(len(members)), heaviest[costs[members[heaviest]] > 0][-1])
+        else:
+            break
         members, densities = members[kept], densities[kept]
         found = _climbed(found[kept] / found[kept].sum(), densities, shares, _steps(weights) / 8)
     return dict(zip(members.tolist(), found.tolist(), strict=True))
