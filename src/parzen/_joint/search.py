@@ -26,7 +26,7 @@ _SIZES = (1, 2, 4, 8, 16, 40, 100)
 _ALWAYS_TRIED = 8  # Clusters.
 _ROWS_A_CLUSTER = 6
 _WORTHWHILE = 2e-3  # A gain in the held-out log density, for each column.
-_ENOUGH_HELD = 600  # With fewer rows than this in a fold, more folds are held out in turn.
+_ENOUGH_HELD = 300  # Rows, from as many folds as that takes. Twice as many in two columns, where noise is seen.
 _INDEPENDENCE = (0.3, 1.0)  # Shrinkages of one cluster's correlations, for tables with few rows a column.
 _FEW_ROWS_A_COLUMN = 100
 _SEEDED_ROWS = 1 << 12
@@ -109,14 +109,14 @@ def search(table: WarpedTable, box: EdgeBox | None) -> Outcome:
         recipe = Recipe(0, 1, 1.0)
         return Outcome({Member(recipe, 1.0): 1.0}, {recipe: Trial(pilots.single(table.charts[0], 1.0))}, {})
     limits = _LONG_PLANE if q <= 2 and count > ORDERED_ROWS else _USUAL
-    contest = _Contest(table, folds[: math.ceil(_ENOUGH_HELD * FOLDS / count)], limits)
+    contest = _Contest(table, folds[: math.ceil(_ENOUGH_HELD * (1 + (q <= 2)) * FOLDS / count)], limits)
     listener = progress_listener.get() or (lambda done, total: None)
     best, idle = -math.inf, 0
     for step, size in enumerate(_SIZES):
         listener(step, len(_SIZES) + 1)
         if step and count < _ROWS_A_CLUSTER * size:
             break
-        contest.enter(contest.pilot_logs, _recipes(size, table))
+        contest.enter([partial(contest.pilot_logs, recipe) for recipe in _recipes(size, table)])
         weights, score = contest.stacked()
         idle = 0 if score > best + _WORTHWHILE * q else idle + 1
         best = max(best, score)
@@ -125,11 +125,12 @@ def search(table: WarpedTable, box: EdgeBox | None) -> Outcome:
     listener(len(_SIZES), len(_SIZES) + 1)
     # In two columns, the finer pilots find the shape that neighbours would.
     by_neighbours = [Recipe(chart, BY_CATEGORY, by_neighbours=True) for chart in range(CHARTS) if q > 2]
-    contest.enter(contest.kernel_logs, by_neighbours + _heaviest(weights)[: limits.finalists])
+    tries = [partial(contest.kernel_logs, recipe) for recipe in by_neighbours + _heaviest(weights)[: limits.finalists]]
     if box is not None:
-        sizes = [size for size in _CUT_SIZES if size * _ROWS_A_CUT_CLUSTER <= count]
         kernels = [box.kernels_at(held.charts[0].points) for held in contest.helds]
-        contest.enter(partial(contest.cut_logs, box, kernels), [Recipe(0, size, is_cut=True) for size in sizes])
+        cuts = [Recipe(0, size, is_cut=True) for size in _CUT_SIZES[::-1] if size * _ROWS_A_CUT_CLUSTER <= count]
+        tries += [partial(contest.cut_logs, box, kernels, recipe) for recipe in cuts]
+    contest.enter(tries)
     listener(len(_SIZES) + 1, len(_SIZES) + 1)
     return contest.outcome()
 
@@ -153,8 +154,8 @@ class _Contest:
         self.cuts: dict[Recipe, Floats] = {}
         self.logs: dict[Member, Floats] = {}
 
-    def enter(self, score: Callable[[Recipe], dict[Member, Floats]], recipes: list[Recipe]) -> None:
-        for logs in run_quietly(lambda index: score(recipes[index]), len(recipes), self.workers):
+    def enter(self, tries: Sequence[Callable[[], dict[Member, Floats]]]) -> None:
+        for logs in run_quietly(lambda index: tries[index](), len(tries), self.workers):
             self.logs |= logs
 
     def stacked(self) -> tuple[dict[Member, float], float]:

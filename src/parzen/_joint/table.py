@@ -51,17 +51,20 @@ class WarpedTable:
         points = np.empty((CHARTS, len(continuous), len(rows)))
         slopes = np.empty(points.shape)
         unrounded = np.empty(points.shape[1:])
+        shares = [margin.places_in_cells(len(rows), np.random.default_rng(j)) for j, margin in continuous]
 
-        def warp_column(i: int) -> tuple[Warp, ...]:
+        def warps_of(i: int) -> tuple[Warp, ...]:
             j, margin = continuous[i]
-            shares = margin.places_in_cells(len(rows), np.random.default_rng(j))
-            unrounded[i] = margin.unrounded(values[j], shares)
-            warps = margin.warps(unrounded[i], weights)
-            for chart, warp in enumerate(warps):
-                points[chart, i], slopes[chart, i] = warp.forward(unrounded[i], shares)
-            return warps
+            unrounded[i] = margin.unrounded(values[j], shares[i])
+            return margin.warps(unrounded[i], weights)
 
-        warps = run_quietly(warp_column, len(continuous), sample.workers if len(rows) > _THREADED_ROWS else 1)
+        def fill(task: int) -> None:
+            i, chart = divmod(task, CHARTS)
+            points[chart, i], slopes[chart, i] = warps[i][chart].forward(unrounded[i], shares[i])
+
+        workers = sample.workers if len(rows) > _THREADED_ROWS else 1
+        warps = run_quietly(warps_of, len(continuous), workers)
+        run_quietly(fill, len(continuous) * CHARTS, workers)
         charts = [WarpedRows(each, codes, sizes, weights) for each in points]
         return cls(list(zip(*warps, strict=True)), levels, unrounded, charts, slopes.sum(axis=1), folds, sample.workers)
 
