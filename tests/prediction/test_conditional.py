@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -122,11 +123,41 @@ def test_it_is_honest_where_rows_are_few():
 
 
 def test_a_forest_finds_steps_and_lets_a_trend_go_on(stepped):
-    assert stepped._model.smooth.details.steps
+    assert stepped._model.smooth.leaves
     x = np.random.default_rng(1).random((500, 5))
     assert np.abs(stepped.given(x).median() - steps(x)).mean() < 0.47
     far = stepped.given([[0.2, 0.2, along, 0.2, 0.2] for along in (0.5, 50)]).median()
     assert far[1] - far[0] == pytest.approx(49.5 * 2, rel=0.15)
+
+
+def test_the_leaves_improve_the_quantiles_and_keep_the_coverage(stepped):
+    rng = np.random.default_rng(2)
+    x = rng.random((1000, 5))
+    y = steps(x) + 0.3 * rng.normal(size=1000)
+    smooth = replace(stepped._model.smooth, leaves=None)
+    without = replace(stepped, _model=replace(stepped._model, smooth=smooth))
+    errors = y[:, None] - np.array([m.given(x).quantiles(LEVELS) for m in (stepped, without)])
+    loss, plain_loss = np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean(axis=(1, 2))
+    assert loss < 0.85 * plain_loss
+    assert 0.88 < np.mean((errors[0, :, 0] > 0) & (errors[0, :, 2] < 0)) < 0.98
+
+
+def test_distances_are_in_values_or_ranks_as_suits_the_target():
+    rng = np.random.default_rng(0)
+    x = rng.exponential(size=(300, 2))
+    for y, share in (np.sin(2 * x).prod(axis=1), 0.15), (np.sin(6 * np.exp(-x)).prod(axis=1), 0.9):
+        m = parzen.conditional_kde(np.c_[x, y + 0.03 * rng.normal(size=300)])
+        assert m._model.codings[0].rank_share == share
+
+
+def test_a_table_of_counts_is_its_rows_repeated():
+    rows = np.array([[1, 1], [1, 2], [2, 2], [2, 3], [3, 3], [3, 5.0]])
+    counts = np.array([50, 50, 10, 90, 50, 50])
+    expected = parzen.conditional_kde(rows.repeat(counts, axis=0)).given([1, 2, 3])
+    found = parzen.conditional_kde(rows, counts=counts).given([1, 2, 3])
+    np.testing.assert_allclose([found.mean(), found.std()], [expected.mean(), expected.std()], rtol=1e-6)
+    many = parzen.conditional_kde(rows, counts=counts * 10**9).given([1, 2, 3])
+    assert many.mean() == pytest.approx([1.5, 2.9, 4], abs=0.02)
 
 
 def test_blas_keeps_one_thread_for_as_long_as_any_fit_runs():
@@ -224,7 +255,7 @@ def test_it_saves_and_pickles(model, censored, stepped, tmp_path):
     places = rng.random((200, 2)).repeat(4, axis=0)
     effects = rng.normal(size=200).repeat(4)
     fine = parzen.conditional_kde(np.c_[places, effects] + rng.random((800, 3)) * [1e-4, 1e-4, 0.01])
-    assert fine._model.smooth.details.neighbours
+    assert fine._model.smooth.neighbours
     for m, rows in (model, table(5, 5)[0]), (censored, [0.2, 0.7]), (fine, places[::50]), (stepped, np.eye(5)):
         m.save(tmp_path / "m")
         expected = m.given(rows)

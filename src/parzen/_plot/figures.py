@@ -362,7 +362,8 @@ def draw_fan(fan: Fan, ax: Any, style: Mapping[str, Any]) -> Any:
         low, high = (coordinates(fan.y, edge) for edge in edges)
         shade = {"facecolor": line.get_color(), "alpha": 0.2 + 0.1 * i, "linewidth": 0, "label": plain(label)}
         if fan.x.is_discrete:
-            ax.bar(x, high - low, 0.6, low, **shade)
+            for box in ax.bar(x, high - low, 0.6, low, **shade):
+                box.sticky_edges.y.clear()  # Or the lowest would lie on the frame, and look cut off.
         else:
             ax.fill_between(x, low, high, **shade)
     if fan.dots is not None:

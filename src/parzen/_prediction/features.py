@@ -20,7 +20,6 @@ DOUBT_RANGE = 20.0
 """The most doubt. It gives that feature the spread of the others, among a thousand rows."""
 
 _KNOTS = 65
-_RANK_SHARE = 0.85  # Of a number's place. Ranks spread out crowded values, and the rest keeps the gaps.
 _CATEGORY_AXES = 8  # Up to so many categories are all equally far apart, and more are nearly so.
 _FARTHEST = 1e6  # In standard deviations. Trends stop there, so that nothing overflows.
 
@@ -75,6 +74,7 @@ class Coding(NamedTuple):
     ranks : the standardised rank of each knot
     centre, spread : a robust location and scale
     deviation : the standard deviation
+    rank_share : that of a number's place which is its rank. Ranks spread out crowded values; the rest keeps the gaps
     """
 
     knots: Floats
@@ -83,6 +83,7 @@ class Coding(NamedTuple):
     spread: float = 1.0
     deviation: float = 1.0
     period: float | None = None
+    rank_share: float = 0.0
 
     @classmethod
     def of(cls, values: Floats, is_categorical: bool, period: float | None) -> Coding:
@@ -111,12 +112,19 @@ class Coding(NamedTuple):
             gaps = values - self.centre
             softened = 2 * np.arcsinh((gaps / (2 * self.spread)).clip(-1e100, 1e100))
             lines = (gaps / self.deviation).clip(-_FARTHEST, _FARTHEST)
-        places = _RANK_SHARE * np.interp(values, self.knots, self.ranks) + (1 - _RANK_SHARE) * softened
+        places = self.rank_share * np.interp(values, self.knots, self.ranks) + (1 - self.rank_share) * softened
         return places[:, None], lines[:, None]
 
     def is_new(self, values: Floats) -> np.ndarray:
         """Which are categories with no effect of their own."""
         return self.levels(values) < 0 if self.ranks is None else np.zeros(len(values), bool)
+
+    def beyond(self, values: Floats) -> Floats:
+        """How far they are outside the rows' range, in standard deviations. A new category is very far."""
+        if self.ranks is None or self.period:
+            return _FARTHEST * self.is_new(values)
+        with np.errstate(over="ignore"):
+            return (np.maximum(self.knots[0] - values, values - self.knots[-1]) / self.deviation).clip(0, _FARTHEST)
 
     def levels(self, codes: Floats) -> np.ndarray:
         """Each category's place among the knots, or -1."""

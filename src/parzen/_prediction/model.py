@@ -10,9 +10,10 @@ import numpy as np
 
 from parzen._blas import one_blas_thread
 from parzen._column.masses import LOG_ZERO
-from parzen._prediction.details import Details
 from parzen._prediction.features import Coding, Features, centre_and_spread, features_of
-from parzen._prediction.noise import MOMENT_CELLS, RANK_CELLS, Noise, Shifted
+from parzen._prediction.leaves import Leaves
+from parzen._prediction.neighbours import Neighbours
+from parzen._prediction.noise import MOMENT_CELLS, RANK_CELLS, Noise, Shifted, normalised
 from parzen._prediction.ridge import Ridge, batches
 from parzen._sample import Floats
 from parzen._threads import cached_property, run_tasks
@@ -32,22 +33,25 @@ class SmoothPart:
 
     Attributes
     ----------
+    neighbours : what the nearest rows add to the smooth ``location``, if they help
     log_scale, log_scale_range : the logarithm of the noise's scale, and the range that it is kept within
     support_slope : what the full support of its neighbours adds to that logarithm; it is never positive
     extent : the size of the farthest value. Noise reaches no further, unless the location does
     shape : the cosine coefficients of the density of ranks
+    leaves : the forest's own density, if it helps
     """
 
     centre: float
     spread: float
     location: Ridge
-    details: Details
+    neighbours: Neighbours | None
     log_scale: Ridge
     log_scale_range: Floats
     support_slope: float
     extent: float
     noise: Noise
     shape: Ridge
+    leaves: Leaves | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +133,8 @@ class ConditionalModel:
             if smooth:
                 log_scales = smooth.log_scale(features.beside(values[:, 0], variances))[:, 0]
                 found.smooth_locations[rows] = values[:, 0]
-                found.locations[rows], supports = smooth.details(features.places, values[:, 0])
+                means, supports = smooth.neighbours(features.places, workers=1) if smooth.neighbours else (0, 0)
+                found.locations[rows] = values[:, 0] + means
                 log_scales = (log_scales + smooth.support_slope * supports).clip(*smooth.log_scale_range)
                 widest = np.hypot(smooth.extent, found.locations[rows]) / smooth.noise.reach
                 found.scales[rows] = np.minimum(np.exp(log_scales) * widening(variances), widest)
@@ -149,17 +154,17 @@ class ConditionalModel:
             widths = np.full(len(self.masses), centre_and_spread(self.masses)[1])
             unused = Noise(np.arange(2.0), np.arange(2.0))
             return Shifted(unused, anywhere, located.locations, located.scales, shapes, self.masses, shares, widths)
-        cosines = rank_cosines(np.linspace(0, 1, RANK_CELLS + 1))
-        shapes = np.maximum(
-            1 + smooth.shape(features.beside(located.smooth_locations, 1 / located.sizes)) @ cosines.T, _LEAST_DENSITY
-        )
-        shapes /= (shapes[:, 1:] + shapes[:, :-1]).mean(axis=1, keepdims=True) / 2
+        shapes = shapes_of(smooth.shape(features.beside(located.smooth_locations, 1 / located.sizes)))
         locations = (smooth.centre + smooth.spread * located.locations).clip(*self.bounds)
         widths = np.full(len(self.masses), smooth.spread)
         if self.is_log:  # Zero has no logarithm, so its width is in the data's units.
             widths[self.masses == LOG_ZERO] *= math.exp(smooth.centre)
         scales = smooth.spread * located.scales
-        return Shifted(smooth.noise, self.bounds, locations, scales, shapes, self.masses, shares, widths)
+        found = Shifted(smooth.noise, self.bounds, locations, scales, shapes, self.masses, shares, widths)
+        if not smooth.leaves:
+            return found
+        beyond = np.max([coding.beyond(values) for coding, values in zip(self.codings, points, strict=True)], axis=0)
+        return smooth.leaves.mixed_into(found, features.places, beyond)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +190,12 @@ class Predictions:
 
 def rank_cosines(ranks: Floats) -> Floats:
     return math.sqrt(2) * np.cos(ranks[:, None] * (math.pi * np.arange(1, FREQUENCIES + 1)))
+
+
+def shapes_of(coefficients: Floats) -> Floats:
+    """The densities of ranks that have these (m, FREQUENCIES) coefficients."""
+    cosines = rank_cosines(np.linspace(0, 1, RANK_CELLS + 1))
+    return normalised(np.maximum(1 + coefficients @ cosines.T, _LEAST_DENSITY))
 
 
 def widening(variances: Floats) -> Floats:

@@ -66,6 +66,11 @@ class Noise(NamedTuple):
         return log_expit(odds) + log_expit(-odds) + np.log(slopes)[self.nodes[1:-1].searchsorted(values)]
 
 
+def normalised(shapes: Floats) -> Floats:
+    """(m, RANK_CELLS + 1) heights, as densities of ranks."""
+    return shapes / ((shapes[:, 1:] + shapes[:, :-1]).mean(axis=1, keepdims=True) / 2)
+
+
 def _extended(x: Floats, nodes: Floats, values: Floats) -> Floats:
     """Linear interpolation that goes on along its end segments."""
     first = (values[1] - values[0]) / (nodes[1] - nodes[0])
@@ -111,6 +116,18 @@ class Shifted:
         odds = self.noise.odds(self._standardised(y))
         return ((expit(-odds) - above if upper else expit(odds) - below) / within).clip(0, 1)
 
+    @np.errstate(divide="ignore")
+    def at_ranks(self, ranks: Floats) -> Floats:
+        """The inverse of ``ranks``."""
+        below, within, above = self._cut
+        odds = np.log(below + ranks * within) - np.log(above + (1 - ranks) * within)
+        values = (self.locations + self.scales * self.noise.inverse(odds)).clip(*self.bounds)
+        return np.select([ranks == 0, ranks == 1], self.bounds, values)
+
+    def rank_probabilities(self) -> Floats:
+        """The probability up to each edge of the cells, shaped (RANK_CELLS + 1, m)."""
+        return self._rank_cells(upper=False)[1]
+
     def _rank_cells(self, upper: bool) -> tuple[Floats, Floats]:
         """The density of ranks at the edges of the cells, and the probability up to each, from either end."""
         heights = self.shapes.T[:: -1 if upper else 1]
@@ -153,7 +170,6 @@ class Shifted:
         smooth = self._smooth_quantiles(((levels - passed) / np.maximum(self.shares[-1], 1e-300)).clip(0, 1))
         return np.where(np.isnan(on_mass), smooth, on_mass)
 
-    @np.errstate(divide="ignore")
     def _smooth_quantiles(self, levels: Floats) -> Floats:
         heights, areas = self._rank_cells(upper=False)
         cells = sum(edge <= levels for edge in areas[1:-1]) + np.zeros(levels.shape, np.intp)
@@ -161,10 +177,7 @@ class Shifted:
         rise = np.take_along_axis(heights, cells + 1, 0) - left
         rest = (levels - np.take_along_axis(areas, cells, 0)) * RANK_CELLS
         offsets = 2 * rest / (left + np.sqrt(left**2 + 2 * rise * rest))
-        ranks = np.where(levels == 1, 1.0, ((cells + offsets) / RANK_CELLS).clip(0, 1))
-        below, within, above = self._cut
-        odds = np.log(below + ranks * within) - np.log(above + (1 - ranks) * within)
-        return (self.locations + self.scales * self.noise.inverse(odds)).clip(*self.bounds)
+        return self.at_ranks(np.where(levels == 1, 1.0, ((cells + offsets) / RANK_CELLS).clip(0, 1)))
 
     def moments(self, is_log: bool) -> tuple[Floats, Floats]:
         """The mean and standard deviation of the value, or of its exponential, by the midpoint rule."""

@@ -28,11 +28,7 @@ _MOST_LANES = 16
 _PRIOR_DEVIATION = 1.0  # Of the logarithm of each setting. It steadies the search on few rows.
 _WIDEST_SEARCH = 12.0  # In those logarithms.
 _MOST_STEPS = 16
-_STIFFER = (
-    0.0,
-    2.5,
-    5.0,
-)  # Rises in the log of the first penalty. The best is the prior's centre, so noisy rows stay smooth.
+_STIFFER = 0.0, 2.5, 5.0  # Rises in the log penalty. Tuning starts from the best, so noisy rows stay smooth.
 _SETTLED = 1e-4  # A step that gains this share of the loss is the last.
 _TUNING_ROWS = 1000, 8000  # At least and at most; between them, an eighth of the rows.
 
@@ -203,28 +199,51 @@ def _solve(
     return ridge, responses - (responses - values) / remainders[:, None], variances / remainders
 
 
+class _TuningRows(NamedTuple):
+    """Rows to try settings on. Those come as logs: the columns' rates, their trend penalties, the penalty."""
+
+    features: Features
+    responses: Floats
+    weights: Floats
+    effort: Effort
+
+    @classmethod
+    def of(cls, features: Features, responses: Floats, weights: Floats, effort: Effort) -> _TuningRows:
+        rows = slice(int(np.clip(len(weights) // 8, *_TUNING_ROWS)))
+        return cls(features.at(rows), responses[rows], weights[rows], effort)
+
+    def tuning(self, logs: Floats) -> Tuning:
+        rates, trend_penalties = np.exp(logs[:-1]).reshape(2, -1)
+        features = self.features
+        return Tuning(rates[features.place_columns], trend_penalties[features.trend_columns], np.exp(logs[-1]))
+
+    def loss(self, logs: Floats) -> tuple[float, Callable[[], Tuning]]:
+        count = min(self.effort.tuning_landmarks, len(self.weights) // 2 + 1)
+        return _left_out_loss(self.features, self.responses, self.weights, self.tuning(logs), count, self.effort.corner)
+
+    def start(self) -> tuple[float, Floats]:
+        """The least loss with all the columns alike, and its settings."""
+        columns = self.features.columns
+        alike = np.log([0.7 / np.sqrt(columns), 10 * self.effort.penalty]).repeat(columns)
+        starts = (np.r_[alike, np.log(self.effort.penalty) + rise] for rise in _STIFFER)
+        return min(((self.loss(logs)[0], logs) for logs in starts), key=lambda tried: tried[0])
+
+
+def untuned_loss(features: Features, responses: Floats, weights: Floats, effort: Effort) -> float:
+    """The leave-one-out loss where ``tune`` would start: a quick way to compare features."""
+    return _TuningRows.of(features, responses, weights, effort).start()[0]
+
+
 def tune(features: Features, responses: Floats, weights: Floats, effort: Effort) -> Tuning:
     """The settings with the least leave-one-out loss on the first rows, which must be in random order."""
-    rows = slice(int(np.clip(len(weights) // 8, *_TUNING_ROWS)))
-    landmarks = min(effort.tuning_landmarks, len(weights) // 2 + 1)
-    features = features.at(rows)
-    responses = responses[rows]
-    weights = weights[rows]
+    rows = _TuningRows.of(features, responses, weights, effort)
     columns = features.columns
-    start = np.log(
-        np.r_[np.full(columns, 0.7 / np.sqrt(columns)), np.full(columns, 10 * effort.penalty), effort.penalty]
-    )
-    size = responses.shape[1] * weights.sum() ** 2 / (weights @ weights)  # It makes the loss a log-likelihood.
-
-    def tuning_of(logs: Floats) -> Tuning:
-        settings = np.exp(logs)
-        return Tuning(settings[features.place_columns], settings[columns + features.trend_columns], settings[-1])
-
-    def loss_at(logs: Floats) -> tuple[float, Callable[[], Tuning]]:
-        return _left_out_loss(features, responses, weights, tuning_of(logs), landmarks, effort.corner)
+    _, start = rows.start()
+    # This makes the loss a log-likelihood.
+    size = responses.shape[1] * rows.weights.sum() ** 2 / (rows.weights @ rows.weights)
 
     def objective(logs: Floats) -> tuple[float, Floats]:
-        loss, find_slopes = loss_at(logs)
+        loss, find_slopes = rows.loss(logs)
         slopes = find_slopes()
         by_rates = np.bincount(features.place_columns, slopes.rates, columns)
         by_trends = np.bincount(features.trend_columns, slopes.trend_penalties, columns)
@@ -232,13 +251,13 @@ def tune(features: Features, responses: Floats, weights: Floats, effort: Effort)
         value = size * loss + strays @ strays / 2
         return value, size * np.r_[by_rates, by_trends, slopes.penalty] + strays / _PRIOR_DEVIATION
 
-    start = min((np.r_[start[:-1], start[-1] + rise] for rise in _STIFFER), key=lambda logs: loss_at(logs)[0])
     limits = start[:, None] + np.array([-_WIDEST_SEARCH, _WIDEST_SEARCH])
     limits[:columns, 1] = start[:columns] + effort.detail / 2
     limits[-1, 0] = start[-1] - effort.detail
     options = {"maxfun": _MOST_STEPS, "ftol": _SETTLED}
     best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=limits, options=options).x
-    return tuning_of(best)._replace(freedom=float(np.minimum(np.square((best - start) / _PRIOR_DEVIATION), 1).sum()))
+    freedom = np.minimum(np.square((best - start) / _PRIOR_DEVIATION), 1).sum()
+    return rows.tuning(best)._replace(freedom=float(freedom))
 
 
 def _left_out_loss(

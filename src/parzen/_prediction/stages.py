@@ -18,9 +18,11 @@ from parzen._column.ties import find_ties
 from parzen._geometry.domain import Domain
 from parzen._prediction.details import Rough, fit_details
 from parzen._prediction.features import DOUBT_RANGE, DOUBT_TREND, Coding, Features, centre_and_spread, features_of
-from parzen._prediction.model import ConditionalModel, Shares, SmoothPart, rank_cosines, widening
+from parzen._prediction.forest import grow
+from parzen._prediction.leaves import fit_leaves
+from parzen._prediction.model import ConditionalModel, Shares, SmoothPart, rank_cosines, shapes_of, widening
 from parzen._prediction.noise import Noise, Shifted
-from parzen._prediction.ridge import Effort, Ridge, fit_ridge, tune
+from parzen._prediction.ridge import Effort, Ridge, Tuning, fit_ridge, tune, untuned_loss
 from parzen._sample import Floats, Sample
 from parzen._threads import thread_count
 
@@ -32,6 +34,11 @@ _FAR = 10  # Spreads from the median, beyond which a value may not sway the firs
 _HUBER = 1.2  # Scales from the location, beyond which a row's pull stops growing.
 _LEAST_EXTENT = 10  # Times the usual reach of an interval. A few values say little about their range.
 _THIN_OPTIMISM = 0.35  # In the log scale, where a fit rests on no rows. It is from held-out rows of real tables.
+_FOREST_ROWS = 8000
+_RANK_SHARES = 0.15, 0.5, 0.9
+_CODING_ROWS = 8000
+_MOST_REPEATS = 50_000  # The rows that a table of counts is spread over, beyond its own.
+_NARROWING = 0.35  # Of the noise, times the product of the two shares. It keeps the coverage of real tables.
 _TAIL_LEVEL = 0.8
 _TAIL_SOFTNESS = 0.2  # In the log size.
 _TAIL_PENALTIES = np.array([1.0, 1.0, 0.0])
@@ -60,7 +67,7 @@ def fit_model(
     bounds = (zero if zero is not None and sample.low[-1] >= zero else domains[-1].low, domains[-1].high)
     masses = np.union1d(_point_masses(y, weights, is_log), _heaps_on_bounds(y, weights, bounds))
     periods = [domain.high - domain.low if domain.periodic else None for domain in domains[:-1]]
-    codings = tuple(map(Coding.of, columns[:-1], is_categorical, periods))
+    codings = _best_codings(list(map(Coding.of, columns[:-1], is_categorical, periods)), columns, weights)
     features = features_of(codings, columns[:-1])
     is_smooth = ~np.isin(y, masses)
     if np.count_nonzero(is_smooth) < FEWEST_ROWS or np.ptp(y[is_smooth]) == 0:  # Nothing is left to smooth.
@@ -84,7 +91,8 @@ def _shuffled(sample: Sample) -> tuple[Floats, Floats]:
     """The rows in a random order that does not depend on the given one, and their weights, with a mean of 1.
 
     If rows with the same predictors mostly have the same target too, they are copies. Those are merged, since a row
-    that is left out would otherwise be predicted by its copy.
+    that is left out would otherwise be predicted by its copy. Otherwise they are separate observations, and so are
+    those that a count stands for.
     """
     order = np.lexsort(sample.columns[::-1])
     columns = sample.columns[:, order]
@@ -95,8 +103,27 @@ def _shuffled(sample: Sample) -> tuple[Floats, Floats]:
     if 2 * distinct_predictors > len(starts):
         columns = columns[:, starts]
         weights = np.add.reduceat(weights, starts)
+    elif sample.is_counts:
+        repeats = np.ceil(weights * min(_MOST_REPEATS / weights.sum(), 1)).astype(np.intp)
+        columns = columns.repeat(repeats, axis=1)
+        weights = weights.repeat(repeats) / repeats.repeat(repeats)
     order = np.random.default_rng(0).permutation(len(weights))
     return columns[:, order], np.maximum(weights[order] / weights.mean(), 1e-12)
+
+
+def _best_codings(codings: list[Coding], columns: Floats, weights: Floats) -> tuple[Coding, ...]:
+    """With the blend of ranks and values that predicts best: ranks suit designed levels, and values smooth laws."""
+    rows = slice(_CODING_ROWS)
+    values = _standardised(columns[-1, rows])[0].clip(-_FAR, _FAR)
+    blends = (tuple(coding._replace(rank_share=share) for coding in codings) for share in _RANK_SHARES)
+    return min(blends, key=lambda b: untuned_loss(features_of(b, columns[:-1, rows]), values, weights[rows], _LOCATION))
+
+
+def _standardised(y: Floats) -> tuple[Floats, float, float]:
+    """As an (n, 1) array, with its centre and spread."""
+    centre, spread = centre_and_spread(y)
+    with np.errstate(over="ignore"):
+        return ((y - centre) / spread).clip(-1e100, 1e100)[:, None], centre, spread
 
 
 def _point_masses(y: Floats, weights: Floats, is_log: bool) -> Floats:
@@ -119,29 +146,20 @@ def _heaps_on_bounds(y: Floats, weights: Floats, bounds: tuple[float, float]) ->
 def _fit_smooth(
     features: Features, y: Floats, weights: Floats, bounds: tuple[float, float], workers: int
 ) -> SmoothPart:
-    centre, spread = centre_and_spread(y)
-    values = ((y - centre) / spread).clip(-1e100, 1e100)[:, None]
+    values, centre, spread = _standardised(y)
 
-    # A first fit finds the scale of the noise, and the rows that lie far out in it.
     tuning = tune(features, values.clip(-_FAR, _FAR), weights, _LOCATION)
-    tempered = weights / np.maximum(np.abs(values[:, 0]) / _FAR, 1)
-    _, fitted, variances = fit_ridge(features, values, tempered, tuning, 2 * _LOCATION.tuning_landmarks, workers)
-    residuals = (values - fitted)[:, 0] / widening(variances)
-    located = _beside_fit(features, values, fitted, variances, tempered)
-    scale_tuning = tune(located, _log_sizes(residuals), weights, _SCALE)
-    _, left_out, _ = fit_ridge(located, _log_sizes(residuals), weights, scale_tuning, _SCALE.landmarks, workers)
-    scales = np.exp(left_out[:, 0])
-    scales *= centre_and_spread(residuals / scales)[1]
+    residuals, scales, scale_tuning = _first_fit(features, values, weights, tuning, workers)
 
-    # The second gives noisy and outlying rows less weight.
+    # The location gives noisy and outlying rows less weight.
     precisions = weights / np.hypot(scales, residuals / _HUBER)
     precisions /= precisions.mean()
     landmarks = int(np.clip(len(y) // _ROWS_PER_LANDMARK, _FEWEST_LANDMARKS, _LOCATION.landmarks))
     location, fitted, variances = fit_ridge(features, values, precisions, tuning, landmarks, workers)
     rough = Rough(location, tuning, values[:, 0], fitted[:, 0], variances, scales, weights, precisions)
-    location, details, smooth_locations, locations, supports = fit_details(features, rough, workers)
+    location, neighbours, smooth_locations, locations, supports = fit_details(features, rough, workers)
 
-    # The fit to all the rows is a feature, as in the first fit. The noise is less where neighbours know the answer.
+    # The scale has the location as a feature, and is less where neighbours know the answer.
     located = features.beside(smooth_locations, variances)
     residuals = (values[:, 0] - locations) / widening(variances)
     log_sizes = _log_sizes(residuals)
@@ -149,12 +167,22 @@ def _fit_smooth(
     stretch, support_slope = _tail_slopes(residuals, left_out[:, 0], supports, weights)
     log_scales = stretch * left_out[:, 0] + support_slope * supports
     scales = np.exp(log_scales)
+    log_scale_range = np.array([log_scales.min(), log_scales.max()])
+
+    # All the rows share one noise, and each reweights it by a shape of its own.
     noise = Noise.of(residuals / scales, weights)
     scales *= spread * widening(variances)
     none = np.empty(0)
     pooled = Shifted(noise, bounds, (centre + spread * locations).clip(*bounds), scales, none, none, none, none)
-    shape = _fit_shape(located, pooled.ranks(y), weights, workers)
-    log_scale_range = np.array([log_scales.min(), log_scales.max()])
+    shape, cosines = _fit_shape(located, pooled.ranks(y), weights, workers)
+
+    # The leaves take a share of that shape.
+    some = slice(_FOREST_ROWS)
+    grown = grow(features.places[some], values[some, 0], precisions[some])
+    shaped = replace(pooled, locations=pooled.locations[some], scales=scales[some], shapes=shapes_of(cosines[some]))
+    leaves = fit_leaves(grown, shaped, y[some], weights[some])
+    if leaves:  # A mixture of two calibrated distributions is too wide (Gneiting and Ranjan 2013).
+        noise = noise._replace(nodes=noise.nodes * (1 - _NARROWING * leaves.share * (1 - leaves.share)))
 
     # Tuning has flattered the left-out residuals, by the log-likelihood that AIC charges for its settings.
     optimism = tuning.freedom / max(len(y) - tuning.freedom, 1)
@@ -165,8 +193,23 @@ def _fit_smooth(
     log_scale_range[1] += _THIN_OPTIMISM
     extent = max(np.abs(values).max(), _LEAST_EXTENT * np.median(scales) / spread * noise.reach)
     return SmoothPart(
-        centre, spread, location, details, log_scale, log_scale_range, support_slope, extent, noise, shape
+        centre, spread, location, neighbours, log_scale, log_scale_range, support_slope, extent, noise, shape, leaves
     )
+
+
+def _first_fit(
+    features: Features, values: Floats, weights: Floats, tuning: Tuning, workers: int
+) -> tuple[Floats, Floats, Tuning]:
+    """A rough location's left-out residuals, the scale of the noise at each row, and the tuning of that scale."""
+    tempered = weights / np.maximum(np.abs(values[:, 0]) / _FAR, 1)
+    _, fitted, variances = fit_ridge(features, values, tempered, tuning, 2 * _LOCATION.tuning_landmarks, workers)
+    residuals = (values - fitted)[:, 0] / widening(variances)
+    located = _beside_fit(features, values, fitted, variances, tempered)
+    scale_tuning = tune(located, _log_sizes(residuals), weights, _SCALE)
+    _, left_out, _ = fit_ridge(located, _log_sizes(residuals), weights, scale_tuning, _SCALE.landmarks, workers)
+    scales = np.exp(left_out[:, 0])
+    scales *= centre_and_spread(residuals / scales)[1]
+    return residuals, scales, scale_tuning
 
 
 def _beside_fit(features: Features, values: Floats, left_out: Floats, variances: Floats, weights: Floats) -> Features:
@@ -200,8 +243,11 @@ def _tail_slopes(residuals: Floats, log_scales: Floats, supports: Floats, weight
     return float(np.clip(1 + slopes[0], 0, 2)), min(float(slopes[1]), 0.0)
 
 
-def _fit_shape(features: Features, ranks: Floats, weights: Floats, workers: int) -> Ridge:
-    """The regression of each cosine of the rank, shrunk to its mean by as much as cross-validation asks."""
+def _fit_shape(features: Features, ranks: Floats, weights: Floats, workers: int) -> tuple[Ridge, Floats]:
+    """The regression of each cosine of the rank, and its left-out values.
+
+    It is shrunk to its mean by as much as cross-validation asks.
+    """
     cosines = rank_cosines(ranks)
     tuning = tune(features, cosines[:, :_TUNED_FREQUENCIES], weights, _SHAPE)
     ridge, fitted, _ = fit_ridge(features, cosines, weights, tuning, _SHAPE.landmarks, workers)
@@ -209,8 +255,9 @@ def _fit_shape(features: Features, ranks: Floats, weights: Floats, workers: int)
     fitted -= means
     kept = (weights @ (fitted * (cosines - means)) / (weights @ fitted**2 + 1e-300)).clip(0, 1)
     coefficients = ridge.coefficients * kept
-    coefficients[-1] += (1 - kept) * means * (len(weights) * means**2 > 4)  # A mean within its noise is dropped.
-    return replace(ridge, coefficients=coefficients)
+    constants = (1 - kept) * means * (len(weights) * means**2 > 4)  # A mean within its noise is dropped.
+    coefficients[-1] += constants
+    return replace(ridge, coefficients=coefficients), kept * (fitted + means) + constants
 
 
 def _fit_shares(features: Features, indicators: np.ndarray, weights: Floats, workers: int) -> Shares:

@@ -76,8 +76,9 @@ def _with_source(kde: Fields, upgrade: Callable[[Fields], Fields]) -> Fields:
 
 
 def _to_format_4(old: Fields) -> Fields:
-    if old["kind"] == "conditional_kde" and old["smooth"]:
-        return old | {"smooth": old["smooth"] | {"forest": None, "support_slope": 0.0, "extent": 1e200}}
+    if old["kind"] == "conditional_kde":
+        smooth = old["smooth"] and old["smooth"] | {"leaves": None, "support_slope": 0.0, "extent": 1e200}
+        return old | {"smooth": smooth, "codings": [coding | {"rank_share": 0.85} for coding in old["codings"]]}
     return {"emphases": None} | old if old["kind"] == "spatial" else old
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from parzen._inputs.schema import Schema
-from parzen._prediction.details import Details, Steps
 from parzen._prediction.features import Coding, Features, features_of
-from parzen._prediction.forest import TREES, UNCUT, Forest
+from parzen._prediction.forest import MEMBERS, TREES, UNCUT, Forest
+from parzen._prediction.leaves import MOST_SHARE, Leaves
 from parzen._prediction.model import FREQUENCIES, ConditionalModel, Shares, SmoothPart
 from parzen._prediction.neighbours import Neighbours
 from parzen._prediction.noise import Noise
@@ -33,21 +33,19 @@ def write_model(model: ConditionalModel) -> dict[str, Any]:
 
 
 def _write_smooth(smooth: SmoothPart) -> dict[str, Any]:
-    near = smooth.details.neighbours
-    steps = smooth.details.steps
+    near = smooth.neighbours
     names = ("rates", "damping", "places", "residuals", "weights")
     return {
-        **{name: value for name, value in vars(smooth).items() if name != "details"},
+        **vars(smooth),
         **{name: vars(getattr(smooth, name)) for name in ("location", "log_scale", "shape")},
         "neighbours": near and {name: getattr(near, name) for name in names},
-        "forest": steps and _write_steps(steps),
+        "leaves": smooth.leaves and _write_leaves(smooth.leaves),
         "noise": smooth.noise._asdict(),
     }
 
 
-def _write_steps(steps: Steps) -> dict[str, Any]:
-    nodes = {name: values.astype(np.float64) for name, values in vars(steps.forest).items()}
-    return {**nodes, "share": steps.share, "reach": steps.reach}
+def _write_leaves(leaves: Leaves) -> dict[str, Any]:
+    return {**vars(leaves), "forest": {name: nodes.astype(np.float64) for name, nodes in vars(leaves.forest).items()}}
 
 
 def read_model(record: Record, schema: Schema) -> ConditionalModel:
@@ -83,6 +81,7 @@ def _read_coding(record: Record) -> Coding:
         spread=record.number("spread", TINY),
         deviation=record.number("deviation", TINY),
         period=record.number("period", TINY) if record.has("period") else None,
+        rank_share=record.number("rank_share", 0, 1),
     )
 
 
@@ -94,14 +93,16 @@ def _read_ridge(record: Record, features: Features, outputs: int) -> Ridge:
     return Ridge(record.array("rates", axes), landmarks, coefficients, record.array("root", terms, terms))
 
 
-def _read_steps(record: Record, features: Features) -> Steps:
-    means = record.array("means", None)
-    axes, children = (record.array(key, len(means), above=-TINY) for key in ("axes", "children"))
-    cuts = record.array("cuts", len(means))
-    is_sound = len(means) >= TREES and axes.max() < len(features.place_columns)
-    require(is_sound and (children + (cuts < UNCUT)).max() < len(means), "the forest is unsound")
-    forest = Forest(axes.astype(np.intp), cuts, children.astype(np.intp), means)
-    return Steps(forest, record.number("share", 0, 1), record.number("reach", TINY))
+def _read_leaves(record: Record, features: Features) -> Leaves:
+    values = record.array("values", None)
+    nodes = record.record("forest")
+    cuts = nodes.array("cuts", None)
+    axes, children = (nodes.array(key, len(cuts), above=-TINY) for key in ("axes", "children"))
+    members = nodes.array("members", len(cuts), MEMBERS, above=-TINY)
+    is_sound = len(cuts) >= TREES and axes.max() < len(features.place_columns) and members.max() < len(values)
+    require(is_sound and (children + (cuts < UNCUT)).max() < len(cuts), "the forest is unsound")
+    forest = Forest(axes.astype(np.intp), cuts, children.astype(np.intp), members.astype(np.intp))
+    return Leaves(forest, values, record.array("weights", len(values), above=0), record.number("share", 0, MOST_SHARE))
 
 
 def _read_smooth(record: Record, features: Features) -> SmoothPart:
@@ -123,11 +124,12 @@ def _read_smooth(record: Record, features: Features) -> SmoothPart:
         centre=record.number("centre"),
         spread=record.number("spread", TINY),
         location=_read_ridge(record.record("location"), features, 1),
-        details=Details(neighbours, _read_steps(record.record("forest"), features) if record.has("forest") else None),
+        neighbours=neighbours,
         log_scale=_read_ridge(record.record("log_scale"), located, 1),
         log_scale_range=record.array("log_scale_range", 2),
         support_slope=record.number("support_slope"),
         extent=record.number("extent", TINY),
         noise=noise,
         shape=_read_ridge(record.record("shape"), located, FREQUENCIES),
+        leaves=_read_leaves(record.record("leaves"), features) if record.has("leaves") else None,
     )
