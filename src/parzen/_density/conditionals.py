@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from parzen._blas import one_blas_thread
 from parzen._density import slicing
 from parzen._density.mixture import Mixture
 from parzen._kernels.continuous import Kernel
@@ -163,6 +164,7 @@ class Ratios:
         means = np.exp(first + top + self._trend(self.points) + self._scale**2 / 2)
         return means, means * np.sqrt(np.expm1(np.maximum(second - 2 * first, 0) + self._scale**2))
 
+    @one_blas_thread()  # Its many small sums would each wait on the threads of a busy machine.
     def quantiles(self, levels: Floats) -> Floats:
         """By Newton's method on the log of the nearer tail, with halving wherever it would leave the bracket."""
         found = np.full(levels.shape, np.nan)
