@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -57,8 +58,8 @@ def seconds(call, repeats=3):
     return min(timed(call)[1] for _ in range(repeats))
 
 
-def grid_of(data, bandwidth, kernel):
-    return parzen.kde(data, bandwidth, kernel=kernel, radial=kernel != "gaussian").grid(1024)
+def grid_of(data, bandwidth, shape, kernel):
+    return parzen.kde(data, bandwidth, kernel=kernel, radial=kernel != "gaussian").grid(shape)
 
 
 def speed():
@@ -70,13 +71,13 @@ def speed():
     peer = "no spatstat" if theirs is None else f"spatstat {theirs.item():.2f} s, {theirs.item() / ours:.1f}x"
     print(f"200,000 points in 10,000 vertices, on 1280 x 960: {ours:.3f} s; {peer} (target 20x)")
 
-    print("A radial quartic grid of 1024² over a Gaussian one, for normal points (target 2 at most)")
-    for rows in 10**4, 10**5, 10**6, 10**7:
+    print("A radial quartic grid over a Gaussian one, for normal points (target 2 at most)")
+    for rows, shape in product((10**4, 10**5, 10**6, 10**7), ((1024, 1024), (1280, 960))):
         data, cells = rng.normal(size=(rows, 2)), []
         for bandwidth in 0.03, rows ** (-1 / 6), 0.3, 1.0:
-            gaussian, quartic = (seconds(partial(grid_of, data, bandwidth, k)) for k in ("gaussian", "quartic"))
+            gaussian, quartic = (seconds(partial(grid_of, data, bandwidth, shape, k)) for k in ("gaussian", "quartic"))
             cells.append(f"h = {bandwidth:.2g}: {quartic * 1e3:4.0f} ms, {quartic / gaussian:.1f}x")
-        print(f"  {rows:10,} points  " + "   ".join(cells), flush=True)
+        print(f"  {rows:10,} points on {shape[0]} x {shape[1]:4}  " + "   ".join(cells), flush=True)
 
     centres = rng.uniform([-180, -60], [180, 60], (30, 2))
     places, queries = (centres[rng.integers(30, size=10**5)] + rng.normal(0, 5, (10**5, 2)) for _ in range(2))

@@ -161,6 +161,7 @@ CASES = {
     "product": [("gaussian", 3, radial), ("gaussian", 2, "mesh", radial), ("biweight", 1, radial)],
     "radial_direct": [("laplace", 2, radial, own_rows), ("cosine", 3, on_the_sphere)],
     "radial_blocks": [("logistic", 2, radial, own_rows), ("biweight", 4, radial), ("gaussian", 3, on_the_sphere)],
+    "arc_gaussians": [("gaussian", 3, on_the_sphere)],
     "stamps": [("tricube", 2, "mesh", radial)],
     "chords": [("biweight", 2, "mesh", radial)],
     "disc_convolution": [("biweight", 2, "mesh", lambda p: radial(p, 4))],
@@ -184,7 +185,7 @@ def test_every_method_has_a_case():
 @pytest.mark.parametrize(("method", "index"), [(name, k) for name, cases in CASES.items() for k in range(len(cases))])
 def test_a_method_meets_the_tolerance_wherever_it_answers(method, index, is_warm, signed):
     name, dimension, *changes = CASES[method][index]
-    signed &= method not in ("linear_binning", "disc_convolution")
+    signed &= method not in ("linear_binning", "disc_convolution", "arc_gaussians")
     p = plain_problem(name, dimension, is_warm, signed=signed, mesh="mesh" in changes)
     for change in filter(callable, changes):
         p = change(p)

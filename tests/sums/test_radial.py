@@ -8,7 +8,7 @@ from sums.problems import LOG_KERNELS, SHAPES, assert_logs_close, problem
 
 import parzen
 from parzen._sample import Sample
-from parzen._sums.disc_convolution import error_envelope
+from parzen._sums.disc_convolution import disc_convolution, error_envelope, lattice_axes
 from parzen._sums.factors import Factor
 from parzen._sums.kernel_sum import kernel_sum
 from parzen._sums.plan import METHODS, plan
@@ -50,17 +50,49 @@ def test_discs_on_any_mesh(method, name):
         assert not found[beyond].any()
 
 
-def test_the_envelope_covers_the_error_of_cubic_interpolation():
+@pytest.mark.parametrize("ratio", [1, 2 / 3, 0.5, 0.2])
+def test_the_envelope_covers_the_error_of_cubic_interpolation(ratio):
     rng = np.random.default_rng(0)
     count, spacing, steps = 40_000, 1 / 50, np.arange(-1.0, 3)
     radii = np.r_[1 + spacing * rng.uniform(-4, 4, count // 2), rng.random(count // 2)]
     angles, (u, v) = rng.uniform(0, 7, count), rng.random((2, count))
     x = radii * np.cos(angles) + spacing * (steps[:, None, None] - u)
-    y = radii * np.sin(angles) + spacing * rng.choice([0.5, 1], count) * (steps[:, None] - v)
+    y = radii * np.sin(angles) + spacing * ratio * (steps[:, None] - v)
     across, along = (np.linalg.solve(np.vander(steps).T, np.vander(t, 4).T) for t in (u, v))
     shares = across[:, None] * along
     errors = (shares * np.maximum(1 - x**2 - y**2, 0) ** 2).sum(axis=(0, 1)) - np.maximum(1 - radii**2, 0) ** 2
-    assert (np.abs(errors) <= (shares * error_envelope(np.hypot(x, y), spacing)).sum(axis=(0, 1))).all()
+    assert (np.abs(errors) <= (shares * error_envelope(x, y, (spacing, spacing * ratio))).sum(axis=(0, 1))).all()
+
+
+@pytest.mark.parametrize("step", [1e-9, 0.013, 0.5])
+def test_the_convolution_adds_the_rows_beyond_its_lattice(step):
+    rng = np.random.default_rng(0)
+    points = np.round(rng.standard_t(4, (2, 20_000)) / 3 / step) * step
+    p = on_mesh("biweight", points, rng.random(20_000), 1.0, [np.linspace(-4, 3, 120), np.linspace(-2, 4, 90)])
+    (found, excess), exact = disc_convolution(p, lattice_axes(p, 0.03)), METHODS["chords"].run(p).values()
+    assert np.abs(found.values() - exact).max() <= excess * 1e-6 * exact.max()
+    assert (excess <= 1) == (step < 0.5)
+
+
+@pytest.mark.parametrize("scale", [0.002, 0.05, 2.0])
+def test_gaussians_of_the_arc_keep_their_digits_all_over_the_sphere(scale):
+    rng = np.random.default_rng(0)
+    points, targets = rng.normal([[3], [0], [0]], rng.choice([0.03, 1], 1501), (3, 1501)), rng.normal(size=(3, 203))
+    points, targets = (x / np.linalg.norm(x, axis=0) for x in (points, targets))
+    sample = Sample.of(points, np.exp(rng.normal(0, 3, 1501)))
+    arcs = 2 * np.arcsin(cdist(targets.T, points.T) / 2)
+    exact = logsumexp(LOG_KERNELS["gaussian"](arcs, scale) + np.log(sample.weights), axis=1)
+    factors = [Factor(parzen.kernel("gaussian").density, scale)]
+    found = kernel_sum(Sources(sample), factors, targets, rtol=1e-6, metric="arc", method="arc_gaussians")
+    assert_logs_close(found.logs(), exact, 1e-6)
+
+
+def test_the_convolution_refines_a_lattice_that_just_fails():
+    points = np.round(np.random.default_rng(0).uniform(-2, 2, (2, 100_000)) * 25) / 25
+    p = on_mesh("biweight", points, None, 1.0, [np.linspace(-2.5, 2.5, 406)] * 2)
+    assert disc_convolution(p, lattice_axes(p, 0.0))[1] > 1
+    found, exact = (METHODS[method].run(p).values() for method in ("disc_convolution", "chords"))
+    assert np.abs(found - exact).max() <= 1e-6 * exact.max()
 
 
 def test_the_convolution_declines_a_few_heavy_points():

@@ -12,7 +12,6 @@ from parzen._loops.simd import (
     LANES,
     Vector,
     absolute,
-    exp2,
     lane_max,
     lane_sum,
     load,
@@ -26,11 +25,8 @@ from parzen._loops.simd import (
     store,
 )
 from parzen._loops.terms import (
-    COEFFICIENTS,
     EMPTY_SHIFT,
     IS_CAP,
-    LOG_BOUND,
-    ROOT_QUADRATIC,
     Floats,
     Integers,
     add_terms,
@@ -47,11 +43,19 @@ BLOCK = 128
 _ARC_SERIES = tuple(2 / (k * k * math.comb(2 * k, k)) for k in range(8, 0, -1))
 _SHORT_CHORD = 0.25
 
+_PRUNED_SHARE = 1 / 8  # Of the error that is still allowed, for any one node.
+
+
+@inline
+def _node(first: int, last: int) -> int:
+    """That of the blocks ``first:last``."""
+    return 2 * first if last - first == 1 else 2 * ((first + last) >> 1) - 1
+
 
 @inline
 def _squared_gap(boxes: Floats, first: int, last: int, target: Floats) -> float:
     """From the target to the box of the blocks ``first:last``."""
-    node = 2 * first if last - first == 1 else 2 * ((first + last) >> 1) - 1
+    node = _node(first, last)
     total = 0.0
     for j in range(len(target)):
         total += max(boxes[node, 0, j] - target[j], target[j] - boxes[node, 1, j], 0.0) ** 2
@@ -70,10 +74,10 @@ def _squared_arcs(squares: Vector, halvings: int) -> Vector:
 
 
 @inline
-def _fill_squares(blocks: Floats, block: int, target: Floats, squares: Any) -> tuple[float, float]:
-    """Put the squared distances to a block's points in ``squares``, and return the least and the greatest."""
+def _fill_squares(blocks: Floats, block: int, target: Floats, squares: Any) -> float:
+    """Put the squared distances to a block's points in ``squares``, and return the greatest."""
     at = block * len(target) * BLOCK
-    least, most = splat(np.inf), splat(0.0)
+    most = splat(0.0)
     for i in range(0, BLOCK, 2 * LANES):
         first = second = splat(0.0)
         for j in range(len(target)):
@@ -85,8 +89,8 @@ def _fill_squares(blocks: Floats, block: int, target: Floats, squares: Any) -> t
             second += other * other
         store(squares, i, first)
         store(squares, i + LANES, second)
-        least, most = minimum(least, minimum(first, second)), maximum(most, maximum(first, second))
-    return -lane_max(0.0 - least), lane_max(most)
+        most = maximum(most, maximum(first, second))
+    return lane_max(most)
 
 
 @inline
@@ -97,23 +101,6 @@ def _halvings(square: float) -> int:
         square /= 2 + math.sqrt(max(4 - square, 0.0))
         count += 1
     return count
-
-
-@inline
-def _add_arc_gaussians(
-    table: Floats, squares: Any, weights: Floats, at: int, least: float, total: float, size: float, shift: float
-) -> tuple[float, float, float]:
-    """``_add_block`` in one pass, for Gaussians of short arcs whose least squared chord is known."""
-    rate = -(table[0, ROOT_QUADRATIC] ** 2)
-    highest = lane_max(_squared_arcs(splat(least), 0)) * rate
-    if highest > shift:
-        ratio = lane_max(exp2(splat(shift - highest)))
-        total, size, shift = total * ratio, size * ratio, highest
-    terms = splat(0.0)
-    for i in range(0, BLOCK, LANES):
-        terms += quick_exp2(_squared_arcs(load(squares, i), 0) * rate - shift) * weights_at(weights, at + i)
-    added = lane_sum(terms) * table[0, COEFFICIENTS]
-    return total + added, size + abs(added), shift
 
 
 @inline
@@ -144,7 +131,6 @@ def sum_blocks(
     rows: int,
     table: Floats,
     is_arc: bool,
-    is_quick: bool,
     log_share: float,
     log_floor: float,
     targets: Floats,
@@ -156,7 +142,6 @@ def sum_blocks(
 
     A node is pruned when its kernels are under ``2**log_share`` of the sizes so far, or of ``2**log_floor``.
     ``weights`` is empty if all are one, and ``skipped`` if no target leaves out a point.
-    ``is_quick`` says that the kernel is a Gaussian of the arc, and that ``quick_exp2`` is exact enough.
     """
     firsts, lasts, gaps = scratch(128, np.intp), scratch(128, np.intp), scratch(128, np.float64)
     squares, factors = scratch(BLOCK, np.float64), scratch(BLOCK, np.float64)
@@ -184,22 +169,93 @@ def sum_blocks(
                 firsts[at], lasts[at], gaps[at] = middle, last, right
                 depth += 2
                 continue
-            least, most = _fill_squares(blocks, first, target, squares)
+            most = _fill_squares(blocks, first, target, squares)
             at, skip = first * BLOCK, (skipped[t] if len(skipped) else -1) - first * BLOCK
             halvings = _halvings(most) if is_arc else 0
-            if is_quick and not halvings and at + BLOCK <= rows and not 0 <= skip < BLOCK:
-                if -least * table[0, ROOT_QUADRATIC] ** 2 > floor - table[0, LOG_BOUND]:
-                    total, size, shift = _add_arc_gaussians(table, squares, weights, at, least, total, size, shift)
-            else:
-                for i in range(0, BLOCK, LANES):
-                    store(factors, i, weights_at(weights, at + i))
-                    if is_arc:
-                        store(squares, i, _squared_arcs(load(squares, i), halvings))
-                for i in range(rows - at, BLOCK):
-                    factors[i] = 0.0
-                if 0 <= skip < BLOCK:
-                    factors[skip] = 0.0
-                total, size, shift = _add_block(table, squares, factors, nearest, total, size, shift)
+            for i in range(0, BLOCK, LANES):
+                store(factors, i, weights_at(weights, at + i))
+                if is_arc:
+                    store(squares, i, _squared_arcs(load(squares, i), halvings))
+            for i in range(rows - at, BLOCK):
+                factors[i] = 0.0
+            if 0 <= skip < BLOCK:
+                factors[skip] = 0.0
+            total, size, shift = _add_block(table, squares, factors, nearest, total, size, shift)
             if size > 0:
                 floor = max(shift + log2_floor(size), log_floor) + log_share
         totals[t], shifts[t] = total, shift
+
+
+@inline
+def _squares_to_box(boxes: Floats, node: int, x: Vector, y: Vector, z: Vector, side: int) -> Vector:
+    """From each target to the nearest point of a box, or with a ``side`` of 1 to the farthest."""
+    total = splat(0.0)
+    for j, place in enumerate((x, y, z)):
+        gap = maximum(maximum(boxes[node, side, j] - place, place - boxes[node, 1 - side, j]), 0.0)
+        total += gap * gap
+    return total
+
+
+@inline
+def _arc_gaussians_of_block(
+    blocks: Floats, weights: Floats, block: int, rows: int, x: Vector, y: Vector, z: Vector, rate: float, halvings: int
+) -> Vector:
+    """In two passes, since the steps of one would wait on each other."""
+    exponents = scratch(1024, np.float64)
+    count = min(BLOCK, rows - block * BLOCK)
+    for i in range(count):
+        across, along, up = x - blocks[block, 0, i], y - blocks[block, 1, i], z - blocks[block, 2, i]
+        store(exponents, i * LANES, _squared_arcs(across * across + along * along + up * up, halvings) * rate)
+    total = splat(0.0)
+    for i in range(count):
+        total += quick_exp2(load(exponents, i * LANES)) * (
+            weights[np.uintp(block * BLOCK + i)] if len(weights) else 1.0
+        )
+    return total
+
+
+@loop
+def sum_arc_gaussians(
+    blocks: Floats,
+    weights: Floats,
+    boxes: Floats,
+    heaviest: float,
+    rows: int,
+    rate: float,
+    tolerance: float,
+    least: float,
+    targets: Floats,
+    totals: Floats,
+) -> None:
+    """Fill the sums of ``2 ** (rate * arc²)``. Each lane has a target, and they walk the tree together.
+
+    ``targets`` is shaped (groups, 3, ``LANES``), and no block weighs more than ``heaviest``. The
+    pruned nodes add up to under ``tolerance`` times the sum, or times ``least`` if that is more.
+    """
+    firsts, lasts = scratch(128, np.intp), scratch(128, np.intp)
+    for group in range(len(targets)):
+        at = 3 * group * LANES
+        x, y, z = load(targets, at), load(targets, at + LANES), load(targets, at + 2 * LANES)
+        total = pruned = splat(0.0)
+        firsts[0], lasts[0] = 0, len(blocks)
+        depth = 1
+        while depth:
+            depth -= 1
+            first, last = firsts[depth], lasts[depth]
+            node = _node(first, last)
+            chords = _squares_to_box(boxes, node, x, y, z, 0)
+            bound = quick_exp2((chords + chords * chords * (1 / 12)) * rate) * (heaviest * (last - first))
+            if lane_max(bound - (maximum(total, least) * tolerance - pruned) * _PRUNED_SHARE) <= 0:
+                pruned += bound
+            elif last - first > 1:
+                middle = (first + last) >> 1
+                left = lane_sum(_squares_to_box(boxes, _node(first, middle), x, y, z, 0))
+                right = lane_sum(_squares_to_box(boxes, _node(middle, last), x, y, z, 0))
+                nearer = depth + (left < right)
+                firsts[nearer], lasts[nearer] = first, middle
+                firsts[2 * depth + 1 - nearer], lasts[2 * depth + 1 - nearer] = middle, last
+                depth += 2
+            else:
+                halvings = _halvings(min(lane_max(_squares_to_box(boxes, node, x, y, z, 1)), 4.0))
+                total += _arc_gaussians_of_block(blocks, weights, first, rows, x, y, z, rate, halvings)
+        store(totals, group * LANES, total)

@@ -68,11 +68,15 @@ class Costs:
     chord = 2.8  # Each row of a mesh that a disc covers, and so is the next.
     stamp_row = 8.0
     rim_node = (0.8, 0.085)  # Each node on the rim of a crowded cell; and for each of its points.
-    fft_node = 26.0  # Each node of a lattice, for two convolutions.
+    sweep = 4.0  # Each node of a mesh that chords run along.
+    share = 7.0  # Each row, among 4 by 4 nodes.
+    fft_node = 14.0  # Each node of a lattice, for two convolutions.
 
 
 _MANY_TARGETS = 256  # A call with fewer is taken to be one of several, which share what is prepared and kept.
 _FEW_PAIRS = 1 << 20  # It does not pay to find out how many of these are near.
+_TAILS = (0.0, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064)  # Shares of the rows, at each end of a column.
+_REFINEMENT = 2.0  # Of a second lattice's error where points are even. At a heavy point it is the 2/3 power of this.
 _NEAR = 1e-14  # Of a profile's peak.
 
 
@@ -411,6 +415,12 @@ def _radial_blocks_cost(problem: Problem) -> float:
     return _tree_cost(radial.in_columns(problem), each, False)
 
 
+def _arc_gaussians_cost(problem: Problem) -> float:
+    if not radial.suits_arc_gaussians(problem):
+        return NEVER
+    return _tree_cost(radial.in_columns(problem), Costs.loop_exponential + 3 * Costs.loop_gaussian, False)
+
+
 def _has_discs(problem: Problem) -> bool:
     return len(problem.axes) == 2 and problem.metric == "straight" and problem.factors[0].profile.is_cap
 
@@ -437,12 +447,34 @@ def _chords_cost(problem: Problem) -> float:
     return problem.sample.rows * (Costs.sort + min(rows * Costs.chord, shared)) + problem.count * Costs.copy
 
 
+def _disc_lattice(problem: Problem) -> tuple[float, list[disc_convolution.FineAxis] | None]:
+    """The cheapest lattice and its cost. One that leaves the outer rows to ``chords`` is smaller."""
+    rows = problem.sample.rows
+    each = _disc_sides(problem)[0] * Costs.chord + Costs.sort
+    best: tuple[float, list[disc_convolution.FineAxis] | None] = (NEVER, None)
+    for tail in _TAILS if discs.suits_chords(problem) else _TAILS[:1]:
+        if axes := disc_convolution.lattice_axes(problem, tail):
+            outer = 4 * tail * rows * each + problem.count * Costs.sweep if tail else 0.0
+            cost = rows * Costs.share + disc_convolution.nodes_of(axes) * Costs.fft_node + outer
+            best = (cost, axes) if cost < best[0] else best
+    return best
+
+
 def _disc_convolution_cost(problem: Problem) -> float:
     is_quartic = _has_discs(problem) and discs.power_of(problem.factors[0].profile) == 2
     is_suited = is_quartic and _allows_approximation(problem) and not problem.sources.is_signed
-    if not is_suited or (axes := disc_convolution.lattice_axes(problem)) is None:
-        return NEVER
-    return problem.sample.rows * Costs.sort + disc_convolution.nodes_of(axes) * Costs.fft_node
+    return _disc_lattice(problem)[0] if is_suited else NEVER
+
+
+def _disc_convolution(problem: Problem) -> Sums:
+    """It answers at all of the nodes, or at none. Uneven points may need a second, finer lattice."""
+    axes = _disc_lattice(problem)[1]
+    sums, excess = disc_convolution.disc_convolution(problem, axes) if axes else (problem.unanswered(), NEVER)
+    if 1 < excess < _REFINEMENT ** (2 / 3):
+        cost, axes = _disc_lattice(replace(problem, tolerance=problem.tolerance / _REFINEMENT))
+        if axes and cost < _chords_cost(problem):
+            sums, excess = disc_convolution.disc_convolution(problem, axes)
+    return sums if excess <= 1 else problem.unanswered()
 
 
 _BOUNDED = "a second convolution bounds the error"
@@ -484,9 +516,10 @@ METHODS = {
     "product": Method(radial.product, _product_cost, 0.0, None, is_reduction=True, is_radial=True),
     "radial_direct": Method(radial.radial_direct, _radial_direct_cost, 15e3, None, is_radial=True),
     "radial_blocks": Method(radial.radial_blocks, _radial_blocks_cost, 100e3, None, needs_loops=True, is_radial=True),
+    "arc_gaussians": Method(radial.arc_gaussians, _arc_gaussians_cost, 300e3, _SIZE, needs_loops=True, is_radial=True),
     "stamps": Method(discs.stamps, _stamps_cost, 300e3, _EVEN, needs_loops=True, is_radial=True),
     "chords": Method(discs.chords, _chords_cost, 1e6, _EVEN, needs_loops=True, is_radial=True),
     "disc_convolution": Method(
-        disc_convolution.disc_convolution, _disc_convolution_cost, 2e6, _BOUNDED, needs_loops=True, is_radial=True
+        _disc_convolution, _disc_convolution_cost, 2e6, _BOUNDED, needs_loops=True, is_radial=True
     ),
 }
