@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from parzen._api.estimate import KDE
 from parzen._api.fit import assemble, check_settings, is_adaptive, without_log_zeros
 from parzen._api.ranking import Ranking
 from parzen._api.results import Comparison, probability
+from parzen._api.spatial import SpatialKDE
 from parzen._column.masses import Masses
 from parzen._column.ties import find_ties
 from parzen._density.mixture import AnyKernel
@@ -27,6 +28,7 @@ from parzen._inference.estimator import LinearEstimator, Rows
 from parzen._inference.spreading import Spread, reconciled, with_open_brackets_joined, without_heaps
 from parzen._inference.two_sample import Verdict, equal_density_test
 from parzen._inputs.grouping import is_group_by, tables_of
+from parzen._inputs.places import is_geographic_frame
 from parzen._inputs.resolve import read_inputs
 from parzen._inputs.schema import Column, Labels, Numbers, Schema, Times, as_pairs, per_column, shaped
 from parzen._inputs.smoothing import Smoothing, resolve_smoothing
@@ -151,6 +153,7 @@ def compare(
     check_assumption(dependence)
     options = {"kernel": kernel, "bounds": bounds, "scale": scale, "period": period}
     given = {"a": a, "b": b} if b is not None else _samples(a)
+    _refuse_maps(given.values())
     _check_options_apply(list(given.values()), options, dependence)
     options |= {"nan_policy": nan_policy, "workers": workers, "takes_zeros": bandwidth is None and kernel is None}
     test = _TestOptions(int(draws), rng, bandwidth, kernel, dependence)
@@ -325,6 +328,15 @@ def _rank_columns(readers: Mapping[Any, Reader]) -> Ranking:
 
 class _TooFew(ValueError):
     """A sample is too small for a test."""
+
+
+def _refuse_maps(samples: Iterable[Any]) -> None:
+    if any(isinstance(sample, SpatialKDE) or is_geographic_frame(sample) for sample in samples):
+        raise ValueError(
+            "compare does not take maps (a GeoDataFrame, or an estimate with sphere=, radial=, region= or crs=), since "
+            "its test knows neither the globe nor a region's edge; give both sets of points to parzen.density_ratio, "
+            "which shows where they differ significantly"
+        )
 
 
 def _check_options_apply(samples: Sequence[Any], options: dict[str, Any], dependence: str) -> None:
