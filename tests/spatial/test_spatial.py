@@ -18,7 +18,9 @@ from spatial.land import LAND, normal, on_land
 
 import parzen
 from parzen._cli.command import command
+from parzen._inference.dependence import find_dependence
 from parzen._spatial.emphasis import emphases
+from parzen._spatial.widths import _finer_rungs
 from parzen._sums.problem import grid_points
 from parzen.sklearn import KernelDensity
 
@@ -123,6 +125,28 @@ def test_fitted_weights_restore_a_peak():
     peaks = [np.exp(density.logpdf(np.zeros((2, 1)))).item() * 2 * np.pi for density in (plain, fitted)]
     assert_allclose(peaks, [1 / (1 + 0.5**2), 1], atol=0.02)
     assert fitted.emphases.mean() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("spread", "rungs"), [(0.02, 2), (30.0, 0)])
+def test_many_rows_narrow_the_kernels_only_for_finer_clusters(spread, rungs):
+    points = np.repeat(normal(1000, 2), 6, axis=0) + spread * np.random.default_rng(1).normal(size=(6000, 2))
+    density = parzen.kde(points, 0.15 + spread / 4, radial=True, dependence="independent")._density
+    density = replace(density, scales=np.repeat(density.scales, 6000), rtol=1e-3)
+    assert _finer_rungs(density, find_dependence(density.sample, "independent"), np.ptp(points)) == rungs
+
+
+def test_held_out_points_decide_whether_weights_are_fitted():
+    airports = np.loadtxt(Path(__file__).parents[2] / "examples" / "airports.csv", delimiter=",", skiprows=1)
+    assert "weights are fitted" not in str(parzen.kde(airports, sphere=True).summary())
+    assert "weights are fitted" in str(parzen.kde(normal(600, 2), radial=True).summary())
+
+
+def test_compare_sends_maps_to_density_ratio():
+    points = normal(30, 2)
+    f, frame = parzen.kde(points, 50, sphere=True), geopandas.GeoDataFrame(geometry=shapely.points(points))
+    for samples in (f, f), (points, f), ([f, f, f],), (frame, frame):
+        with pytest.raises(ValueError, match=r"does not take maps.*density_ratio"):
+            parzen.compare(*samples)
 
 
 def test_a_survey_plot_by_plot_is_no_track_and_a_walk_is_one():

@@ -83,21 +83,21 @@ def fit_spatial(
     found = find_dependence(sample, dependence, len(inputs.chains or ()))
     if outline and dependence == "auto" and found.blocks and _is_survey(space.positions(sample.columns), found.time):
         found = Dependence(found.size, found.repeats, found.repeats, found.repeats)
-    stretches = np.ones(1)
+    stretches, is_refitted = np.ones(1), False
     if scale is None or adaptive:
         from parzen._spatial import widths
 
         sparse = widths.sparseness(space.positions(sample.columns), outline) if adaptive else None
         power = widths.POWERS[-1]
         if scale is None:
-            chosen, power = widths.choose(sample, space, outline, sparse, found)
+            chosen, power, is_refitted = widths.choose(sample, space, outline, sparse, found)
             scale = chosen / deviation
         if sparse is not None and power:
             stretches = widths.stretches(sparse, power)
     scale *= positive(adjust, "adjust")
     density = SpatialDensity(sample, space, shape, scale * stretches, rtol, outline, bool(adaptive and outline))
     if adaptive and rule == "auto":
-        density = replace(density, emphases=emphases(density))
+        density = replace(density, emphases=emphases(density) if is_refitted else np.ones(sample.rows))
     is_own_number = isinstance(bandwidth, numbers.Real)
     reported = float(bandwidth * adjust) if is_own_number else scale * deviation
     return SpatialKDE(inputs.schema, density, reported, rule, crs, found.effective_size, events, inputs.dropped)

@@ -278,7 +278,7 @@ class SpatialKDE(FittedInLogs, SpatialInference):
                 f"Kernels are from {density.scales.min():.4g} to {density.scales.max():.4g}{unit} wide, by how crowded "
                 "the points are; adaptive=False gives one width."
             )
-        if density.emphases is not None:
+        if density.emphases is not None and np.ptp(density.emphases):
             lines.append("Their weights are fitted to keep peaks from flattening; adaptive=False leaves them alone.")
         if density.outline:
             how = "mirrored in its edge" if density.is_mirrored else "scaled up by Diggle's correction"

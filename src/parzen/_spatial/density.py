@@ -56,7 +56,7 @@ class SpatialDensity:
     scales : one for each row, with few distinct values, or one for all
     is_mirrored : what a kernel loses over an edge comes back from its mirror image, which leaves an even density
         even. Otherwise the kernel is scaled up (Jones 1993; Diggle's correction in spatstat)
-    emphases : a factor on each row's weight, with a mean of 1
+    emphases : a factor on each row's weight, with a mean of 1. Only the default has them, even if all are 1
     """
 
     sample: Sample

@@ -25,7 +25,7 @@ _GAUSSIAN = kernel_named("gaussian")
 _ROUGH = 1e-4  # A tolerance that is far below any standard error.
 _RIPPLE = 1e-3  # A relative rise that can be left by a climb along an edge.
 
-# Fitted weights let kernels be much wider than plain ones. In simulations, intervals cover at this share of that width.
+# The default's kernels are wide enough to leave much bias. In simulations, intervals cover at this share of that width.
 _NARROWING = 0.25
 
 

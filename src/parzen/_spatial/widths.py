@@ -7,19 +7,22 @@ square-root law in two columns, and 0 is a fixed bandwidth.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from parzen._density.slicing import rows_of
 from parzen._geometry.spaces import Space
 from parzen._inference.dependence import Dependence
 from parzen._kernels.continuous import kernel_named
 from parzen._sample import Floats, Sample
 from parzen._spatial import emphasis
-from parzen._spatial.density import edge_factors
+from parzen._spatial.density import SpatialDensity, edge_factors
 from parzen._sums.binning import combinations
 
 if TYPE_CHECKING:
@@ -29,6 +32,8 @@ POWERS = (0.0, 0.5, 1.0)
 _RUNG = math.sqrt(2)  # Between the widths that kernels may have.
 _MOST_RUNGS = 6  # On either side of the bandwidth.
 _MOST_ROWS = 2000  # That are compared, pair by pair.
+_MOST_CHECKED_ROWS = 16_000  # That then show whether narrower kernels would do better,
+_CLEARLY = 2.0  # by this many standard errors.
 _FOLDS = 16
 _MEMORY = 2.0  # Autocorrelation times of a track that are left out on either side of a held-out stretch.
 _ROUGH = 1e-3  # A tolerance that is enough to compare bandwidths.
@@ -38,6 +43,7 @@ _ROWS_AT_ONCE = 32  # That stay in cache.
 # A log prior, in nats, which settles what the likelihood leaves open. In simulations it cuts the error by a tenth.
 _FOR_A_WIDER_RUNG = 1.0
 _FOR_THE_MIDDLE_POWER = 2.0
+_FOR_FITTED_WEIGHTS = 3.0
 
 
 def _some(count: int, most: int) -> np.ndarray:
@@ -89,8 +95,8 @@ def _folds(positions: Floats, rows: np.ndarray, size: int, dependence: Dependenc
 
 def choose(
     sample: Sample, space: Space, outline: Outline | None, sparse: Floats | None, dependence: Dependence
-) -> tuple[float, float]:
-    """The Gaussian bandwidth and the power. Without the rows' sparseness, there is one width and no ``emphasis``."""
+) -> tuple[float, float, bool]:
+    """The Gaussian bandwidth, the power, and whether to use ``emphasis``. Without the rows' sparseness, it is plain."""
     rows = _some(sample.rows, _MOST_ROWS)
     q = sample.dimension
     positions = space.positions(sample.columns[:, rows])
@@ -120,7 +126,8 @@ def choose(
         return peaks * edge_factors(outline, positions, images, kernel_named("gaussian"), scale, _ROUGH, sample.workers)
 
     @cache
-    def score(rung: int, power: float) -> float:
+    def scores(rung: int, power: float) -> Floats:
+        """With equal weights, and with fitted ones."""
         rungs = rung + _rungs(np.zeros(len(rows)) if sparse is None else sparse[rows], power)
         peaks = np.sum([heights(k) * (rungs == k) for k in np.unique(rungs).tolist()], axis=0)
         # A lone place scores as if under one kernel as wide as all the data, or it would decide the bandwidth.
@@ -129,26 +136,67 @@ def choose(
         log_unit = math.log(peaks.max()) - q * rungs.min() * math.log(_RUNG)
         kernels = _kernels(squares, -0.5 / _RUNG ** (2 * rungs), peaks / peaks.max())
         shares: Any = fitted
+        estimates = [kernels @ shares]
         for _ in range(0 if sparse is None else emphasis.STEPS):
-            means = kernels.T @ (fitted / np.maximum(kernels @ shares, _faint(kind)))
+            means = kernels.T @ (fitted / np.maximum(estimates[-1], _faint(kind)))
             shares = _normalised(shares * np.maximum(means, _ROUGH) ** emphasis.STRIDE)
-        held = np.take_along_axis(kernels @ shares, folds[:, None], axis=1)[:, 0].astype(np.float64)
+            estimates.append(kernels @ shares)
+        held = np.array([estimates[0], estimates[-1]])[:, np.arange(len(rows)), folds].astype(np.float64)
         logs = np.logaddexp(np.log(np.maximum(held, 1e-300)) + log_unit, log_least)
         prior = _FOR_A_WIDER_RUNG * rung + _FOR_THE_MIDDLE_POWER * (power == POWERS[1])
-        return float(evidence * np.average(logs, weights=weights) + prior)
+        return evidence * np.average(logs, axis=1, weights=weights) + prior + [0, _FOR_FITTED_WEIGHTS]
 
     found = []
     rung = 0
     top = math.ceil(math.log(widest / start, _RUNG))
-    for power in POWERS[: 1 if sparse is None else None]:
+    for power, refit in [(0.0, 0)] if sparse is None else product(POWERS, (0, 1)):
         for step in (-1, 1):
-            while -60 < rung + step <= top and score(rung + step, power) > score(rung, power):
+            while -60 < rung + step <= top and scores(rung + step, power)[refit] > scores(rung, power)[refit]:
                 rung += step
-        below, here, above = (score(rung + step, power) for step in (-1, 0, 1))
+        below, here, above = (float(scores(rung + step, power)[refit]) for step in (-1, 0, 1))
         shift = (above - below) / (2 * (2 * here - above - below)) if here > max(below, above) else 0.0
-        found.append((here + (above - below) * shift / 4, start * _RUNG ** (rung + shift), power))
-    _, bandwidth, power = max(found)
-    return bandwidth * min(len(rows) / size, 1) ** (1 / (q + 4)), power
+        found.append((here + (above - below) * shift / 4, start * _RUNG ** (rung + shift), power, refit))
+    _, bandwidth, power, refit = max(found)
+    shrinking = min(len(rows) / size, 1) ** (1 / (q + 4))
+    if sparse is not None and size > _MOST_ROWS:
+        plain = shrinking * next(each[1] for each in found if each[2:] == (power, 0))
+        scales = plain * stretches(sparse, power)
+        density = SpatialDensity(sample, space, kernel_named("gaussian"), scales, _ROUGH, outline, bool(outline))
+        if finer := _finer_rungs(density, dependence, widest):
+            return plain / _RUNG**finer, power, False
+    return bandwidth * shrinking, power, bool(refit)
+
+
+def _finer_rungs(density: SpatialDensity, dependence: Dependence, widest: float) -> int:
+    """How many rungs narrower the kernels should clearly be, for clusters that only many rows show."""
+    sample, q = density.sample, density.sample.dimension
+    rows = _some(sample.rows, _MOST_CHECKED_ROWS)
+    folds, is_fitted = _folds(density.positions.columns[:, rows], rows, sample.rows, dependence)
+    chosen = np.arange(_FOLDS // 4)
+    held, fitted = rows[np.isin(folds, chosen)], rows[is_fitted[:, chosen].all(axis=1)]
+    if not (held.size and fitted.size):
+        return 0
+    size = min(dependence.smoothing_size, sample.rows)
+    some = rows_of(sample, np.isin(np.arange(sample.rows), fitted))
+    scales = density.scales[fitted] * max(size / len(fitted), 1) ** (1 / (q + 4))
+    weights = None if sample.weights is None else sample.weights[held]
+    log_least = -q * math.log(widest * math.sqrt(2 * math.pi)) - math.log(len(fitted))
+    evidence = min(size / sample.rows * len(rows) * len(chosen) / _FOLDS, len(held))
+
+    def logs(finer: int) -> Floats:
+        narrowed = replace(density, sample=some, scales=scales / _RUNG**finer)
+        return np.logaddexp(narrowed.log_kernels(density.positions.columns[:, held]), log_least)
+
+    # Narrower than keeps a kernel's number of neighbours, it would only be fitting places that nearly repeat.
+    most = min(math.log(size / _MOST_ROWS, _RUNG) * (1 / q - 1 / (q + 4)), _MOST_RUNGS)
+    widest_logs = logs(0)
+    finer, gain, spread = 0, 0.0, 0.0
+    while finer < most:
+        gains = logs(finer + 1) - widest_logs
+        if (mean := np.average(gains, weights=weights)) <= gain:
+            break
+        finer, gain, spread = finer + 1, mean, math.sqrt(np.average((gains - mean) ** 2, weights=weights))
+    return finer if gain * math.sqrt(evidence) > _CLEARLY * spread else 0
 
 
 def _faint(kind: Any) -> float:
