@@ -125,3 +125,12 @@ def test_rounded_draws_of_a_frame_are_a_frame():
     table = pd.DataFrame({"age": np.round(40 + 9 * z).astype(int), "score": np.round(u, 2)})
     draws = kde(table, adaptive=False).sample(50, rng=0, rounded=True)
     assert draws.dtypes.tolist() == table.dtypes.tolist() and (draws.score == draws.score.round(2)).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rounded_values_give_the_same_estimate_in_any_units(seed):
+    rng = np.random.default_rng(seed)
+    data = np.round(rng.gamma(1 + seed % 3, 40, 1000)) / 100
+    logs = kde(data).logpdf(data)
+    for unit in (2.54, 10, np.pi / 180):
+        assert kde(data * unit).logpdf(data * unit) + np.log(unit) == approx(logs, abs=1e-4)

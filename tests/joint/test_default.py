@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -243,3 +244,37 @@ def test_a_short_track_has_a_wider_density_than_its_rows():
     f = parzen.kde(rows)
     assert f.effective_size < 40
     assert (f.std() > 1.08 * rows.std(axis=0)).all()
+
+
+def test_copies_of_rows_make_no_spikes():
+    rng = np.random.default_rng(0)
+    rows, new = rng.normal(size=(2, 800, 2))
+    for copies in (rows[rng.integers(800, size=800)], rng.permutation(np.tile(rows, (2, 1)))):
+        assert parzen.kde(copies).logpdf(new).mean() > stats.norm.logpdf(new).sum(axis=1).mean() - 0.05
+
+
+def test_adjust_widens_as_a_bandwidth_would():
+    rows = np.random.default_rng(0).normal(size=(1000, 2))
+    assert_allclose(parzen.kde(rows, adjust=2).std(), parzen.kde(rows, adjust=2, adaptive=False).std(), rtol=0.08)
+
+
+def test_a_far_code_keeps_its_share_of_the_variance():
+    rows = np.random.default_rng(0).normal(size=(1000, 2))
+    rows[:30, 0] = -9999
+    assert parzen.kde(rows).std()[0] == pytest.approx(rows[:, 0].std(), rel=0.1)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_synthetic_rows_keep_totals_duplicates_and_types(library, tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = rng.poisson(9, (2, 400))
+    size = pd.Categorical(rng.choice(["S", "M", "L"], 400), ["S", "M", "L"], ordered=True)
+    table = pd.DataFrame({"a": a.astype("u1"), "b": b, "copy": b, "sum": pd.array(a + b, "Int64"), "size": size})
+    table["x"], table["kind"] = rng.normal(size=400).astype("f4"), pd.Categorical(rng.choice(["p", "q"], 400))
+    if library == "polars":
+        table = pl.from_pandas(table).cast({"size": pl.Enum(["S", "M", "L"])})
+    parzen.kde(table).save(tmp_path / "f.parzen")
+    rows = parzen.load(tmp_path / "f.parzen").sample(1000, rng=0, rounded=True)
+    assert list(rows.dtypes) == list(table.dtypes)
+    assert (rows["copy"] == rows["b"]).all()
+    assert (rows["sum"] == rows["a"] + rows["b"]).all()

@@ -24,7 +24,7 @@ from parzen._adaptive.pyramid import (
 )
 from parzen._adaptive.shrink import denoised, trained_network
 from parzen._boundary.images import image_weights
-from parzen._column.rounding import Rounding, weighted_median
+from parzen._column.rounding import SLACK, Rounding, weighted_median
 from parzen._column.ties import Ties
 from parzen._geometry.domain import Domain
 from parzen._sample import Floats, Sample
@@ -178,7 +178,7 @@ class Binned:
             lengths, variances = self.ties.lengths, self.ties.variances
             step = weighted_median(lengths[0], variances[0])
             cell = max(step / CELLS_PER_STEP, 1.0)
-            counts = counts * (counts.sum() / (groups.noise.sum() + variances.sum(where=lengths > 2 * step)))
+            counts = counts * (counts.sum() / (groups.noise.sum() + variances.sum(where=lengths > 2 * SLACK * step)))
         weights = image_weights(np.abs(groups.mean[::inwards] - place) / cell, counts[::inwards])[::inwards]
         return 2 * place - groups.mean, weights, weights * (2 + weights)  # An image and its original err together.
 
@@ -196,7 +196,7 @@ def _with_tie_noise(rounding: Rounding, size: float, origin: float, width: float
     right = values.take(below.searchsorted(below + _HEAP_REACH * size), mode="clip")
     left = values.take(below.searchsorted(below - counts - _HEAP_REACH * size))
     typical = weighted_median(rounding.steps, pairs)
-    is_regular = np.abs(rounding.steps - typical) < typical / 8  # A comb is spread over its step, however long.
+    is_regular = np.abs(rounding.steps - typical) * SLACK < typical / 8  # A comb is spread over its whole step.
     steps = np.where(is_regular, rounding.steps, np.minimum(rounding.steps, np.maximum(right - values, values - left)))
 
     places = (values - origin) / width

@@ -9,16 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from parzen._adaptive.column import fit_smooth_part
 from parzen._api import describe
 from parzen._api.estimate import KDE
-from parzen._api.fit import bare_mixture, default_ties
+from parzen._api.fit import bare_mixture
 from parzen._api.grid import Grid, working_axes
 from parzen._api.inference import wanted_orders
+from parzen._api.joint_margins import margins_of
 from parzen._api.results import AsymptoticError, Region, probability
-from parzen._bandwidth.choose import select
+from parzen._api.synthetic import linear_relations, synthetic_rows
 from parzen._column.masses import NO_MASSES
-from parzen._column.ties import find_ties
 from parzen._density import expectations, slicing
 from parzen._density.mixture import Component, Mixture
 from parzen._density.quantiles import monotone_log_probability, quantiles
@@ -26,7 +25,7 @@ from parzen._geometry.domain import Domain
 from parzen._inputs.resolve import Inputs
 from parzen._inputs.schema import Labels, Schema, per_column, shaped
 from parzen._inputs.smoothing import resolve_smoothing
-from parzen._joint.circles import MOST_CIRCLES, unrolled, window_for
+from parzen._joint.circles import MOST_CIRCLES
 from parzen._joint.fitting import fit_stack, for_later_rows
 from parzen._joint.margins import ColumnModel
 from parzen._joint.rows import FOLDS, MOST_ROWS, folds_of
@@ -45,12 +44,10 @@ MOST_LEVELS = 4096
 
 _DRAWS = 1 << 16
 _GRID_TAIL = 2e-4  # A default grid leaves out at most this probability on each side.
-_REDRAWS = 8
 _REFITS = 6
 _ERROR_DRAWS = 4096
 _RIPPLE = 1e-4
 _LEAK = 1e-7  # Of the density at an inferred limit, just beyond it. Its whole probability is then under rtol.
-_COLLINEAR = 1e-7  # An eigenvalue of the correlation matrix.
 
 
 def suits_joint(inputs: Inputs) -> bool:
@@ -77,40 +74,6 @@ def fit_joint(
     about_rows = (inputs.dropped, None, inputs.is_kept, dependence, len(inputs.chains or ()))
     start = KDE(schema, sample, smoothing, mixture, "auto", True, *about_rows)
     return fitted(start, margins_of(start, finds_edges, lists_masses), np.array(factors, np.float64))
-
-
-def margins_of(f: KDE, finds_edges: bool, lists_masses: bool = True) -> list[ColumnModel | Floats]:
-    """The model of each column alone; or its levels, if it holds categories or nothing but point masses."""
-    margins = [_margin(f, position, finds_edges, lists_masses) for position in range(f.dimension)]
-    if lists_masses and not any(isinstance(margin, ColumnModel) for margin in margins):
-        return margins_of(f, finds_edges, lists_masses=False)  # Kernels need a column to spread in.
-    return margins
-
-
-def _margin(f: KDE, position: int, finds_edges: bool, lists_masses: bool) -> ColumnModel | Floats:
-    column, values = f._schema.columns[position], f._sample.select([position])
-    if isinstance(column.codec, Labels):
-        return np.arange(float(len(column.codec.levels)))
-    if values.low[0] == values.high[0]:
-        return values.low
-    alone = select(
-        values, "auto", [f._mixture.kernels[position]], False, (f._schema.label(position),), (column.domain,)
-    )
-    ties = (
-        default_ties(values, alone.ties or find_ties(values), f._assumption)
-        if lists_masses
-        else find_ties(values, False)
-    )
-    if not ties.masses.smooth_share:
-        return np.unique(values.columns)
-    settings = replace(f._settings_of(position), bandwidth=alone.bandwidth.item(), adjust=1.0)
-    if column.domain.periodic:  # A point mass would have two images, so it is left a narrow heap.
-        window = window_for(values, column.domain)
-        values = unrolled(values, {0: window})
-        ties = find_ties(values, lists_masses=False)
-        return ColumnModel(ties, fit_smooth_part(values, ties, replace(settings, domain=window)), False, column.domain)
-    smooth = fit_smooth_part(values, ties, settings, finds_edges and column.domain.is_whole_line)
-    return ColumnModel(ties, smooth, column.is_log)
 
 
 def fitted(start: KDE, margins: list[ColumnModel | Floats], adjust: Floats) -> JointKDE:
@@ -188,21 +151,11 @@ class JointKDE(KDE):
         """Random points: (size,) in one column, (size, q) in several, or a table if those are not all numbers.
 
         ``rng`` is a seed or a NumPy generator. If ``rounded``, each column has the data's rounding step and type, and
-        stays within the data's range.
+        stays within the data's range; and a total or a duplicate agrees with the columns that decide it.
         """
         if not rounded:
             return super().sample(size, rng)
-        rng = np.random.default_rng(rng)
-        points = self._draw(sample_size(size, self.dimension), rng)
-        whole = self._source.whole._sample.select(self._source.kept) if self._source else self._sample
-        gaps = [np.diff(np.unique(values)) for values in whole.sorted_subsample]
-        half_steps = np.array([[np.median(each) / 2 if each.size else 0.0] for each in gaps])
-        low, high = whole.low[:, None], whole.high[:, None]
-        for _ in range(_REDRAWS):
-            (outside,) = ((points < low - half_steps) | (points > high + half_steps)).any(axis=0).nonzero()
-            points[:, outside] = self._draw(len(outside), rng)
-        columns = [self._rounded(j, values) for j, values in enumerate(points.clip(low, high))]
-        return self._schema.assembled(columns, keeps_names=True)
+        return synthetic_rows(self, sample_size(size, self.dimension), np.random.default_rng(rng))
 
     def grid(self, size: Any = None, limits: Any = None) -> Grid:
         """The density on a regular grid, as for any estimate. A column with only a few values has those as its axis."""
@@ -406,7 +359,7 @@ class JointKDE(KDE):
         found = {
             "constant": [j for j in numbers if j not in varying],
             "point masses": [j for j in varying if j in self._listed_values],
-            "collinear": _collinear(sample, varying) if len(varying) > 1 and sample.rows > len(varying) + 1 else [],
+            "collinear": sorted({k for j, others in linear_relations(sample, varying).items() for k in (j, *others)}),
         }
         return rows + [(key, ", ".join(labels[j] for j in columns)) for key, columns in found.items() if columns]
 
@@ -426,12 +379,3 @@ class JointKDE(KDE):
 
 def _state(f: KDE, **changes: Any) -> dict[str, Any]:
     return {field.name: getattr(f, field.name) for field in fields(KDE)} | changes
-
-
-def _collinear(sample: Sample, columns: list[int]) -> list[int]:
-    """Those of the columns that are in an exact linear relation, as duplicates are."""
-    chosen = sample.select(columns)
-    scaled = chosen.with_columns((chosen.columns - chosen.mean[:, None]) / chosen.std(0)[:, None])
-    variances, directions = np.linalg.eigh(scaled.covariance(0))
-    is_involved = np.linalg.norm(directions[:, variances < _COLLINEAR], axis=1) > 1e-3
-    return [j for j, flag in zip(columns, is_involved, strict=True) if flag]

@@ -29,6 +29,7 @@ _BINS = 16
 _LEAST_COUNT = 10  # Observations in the narrowest window.
 _PENALTY = 1.5  # Added to the half log of the count that each coefficient costs in log evidence.
 _MOST_LOG_RATIO = 3.0
+_AT_THE_BOUND = 1e-9  # In cells. A shorter distance is rounding error.
 _NEAREST = np.array([24.0, 48, 96])  # Rows, in which a vanishing density is looked for.
 _LEAST_POWER, _CLEAR = 1.4, 4.0  # A flat edge passes both about one time in 200.
 
@@ -139,7 +140,7 @@ def _vanishes(distances: Floats, counts: Floats, ends: Floats, below: Floats) ->
     """Whether the nearest rows clearly thin out towards the bound, by Hill's (1975) estimate of the cdf's power."""
     last = below[:-1].searchsorted(np.minimum(_NEAREST, below[-1] / 4)).clip(min(2, len(below) - 1))
     near = slice(last[-1] + 1)
-    mean_logs = (counts[near] * np.log(np.maximum(distances[near], 1e-300))).cumsum()[last] / below[last]
+    mean_logs = (counts[near] * np.log(np.maximum(distances[near], _AT_THE_BOUND))).cumsum()[last] / below[last]
     inverses = np.maximum(np.log(np.maximum(ends[last], 1e-300)) - mean_logs, 1e-9)
     log_ratios = below[last] * (inverses - 1 - np.log(inverses))  # Of the likelihoods, against a flat density.
     return bool(((inverses < 1 / _LEAST_POWER) & (log_ratios > _CLEAR)).any())

@@ -15,6 +15,7 @@ import numpy as np
 from parzen._sample import Floats, inner
 from parzen._threads import cached_property
 
+SLACK = 1 + 1e-6  # Gaps on a lattice meet a round ratio exactly, and rounding error must not pick their side.
 _EVEN = 1.75  # Between random values, 27% of the gaps are within this ratio of the next.
 _LATTICE = (0.4, 0.7)  # The share of such gaps, as values come to look like a lattice.
 _VOID = 4.5  # A gap up to so many times the one on the other side is a step, and a longer one is a void.
@@ -89,14 +90,14 @@ class Rounding:
     def unexplained_pairs(self) -> float:
         """The variance that ties add at the scale of a typical step. Those with a far longer step add all of theirs."""
         pairs = self.pairs
-        is_apart = self.steps > 4 * weighted_median(self.steps, np.sqrt(pairs * self.counts))
+        is_apart = self.steps > 4 * SLACK * weighted_median(self.steps, np.sqrt(pairs * self.counts))
         return inner(pairs, np.where(is_apart & (not self.grain), 1.0, self.excess[0]))
 
     @cached_property
     def step(self) -> float:
         """The step of a typical row; 0 if most rows are not tied, or are copies at unevenly spaced values."""
         step = weighted_median(self.steps, self.counts)
-        is_even = self.counts.sum(where=np.abs(self.steps - step) <= step / 8) > 0.3 * self.counts.sum()
+        is_even = self.counts.sum(where=np.abs(self.steps - step) <= step / 8 * SLACK) > 0.3 * self.counts.sum()
         return step if is_even or self.dependence < 0.5 else 0.0
 
     def cells(self) -> tuple[Floats, Floats]:
@@ -109,8 +110,8 @@ def steps_between(values: Floats, counts: Floats) -> tuple[Floats, np.ndarray]:
     nearer, further = _distances_to_peers(values, counts)
     # The step is the longer gap, within reason: a value at the end of a cluster has the step of that cluster.
     typical = weighted_median(nearer, counts * counts)
-    is_step = further <= np.maximum(_VOID * nearer, 2 * typical)
-    is_even = (further < _EVEN * nearer) & (nearer < _EVEN * typical) & (typical < _EVEN * nearer)
+    is_step = further <= np.maximum(_VOID * nearer, 2 * typical) * SLACK
+    is_even = (np.maximum(further, typical) * SLACK < _EVEN * nearer) & (nearer * SLACK < _EVEN * typical)
     return np.where(is_step, further, nearer), is_even
 
 
@@ -181,7 +182,7 @@ def _excess_along_lattice(values: Floats, counts: Floats, variances: Floats) -> 
     if len(gaps) < _SUPPORT:
         return 1.0
     pairs = _tied_pairs(counts, variances)[1:-1] + 1e-300
-    is_even = np.abs(gaps[1:] - gaps[:-1]) < gaps[1:] / 8
+    is_even = np.abs(gaps[1:] - gaps[:-1]) * SLACK < gaps[1:] / 8
     doubt = np.interp(pairs.sum(where=is_even) / pairs.sum(), (0.6, 0.9), (1.0, 0.0))
     found = (counts[2:] + counts[:-2] - 2 * counts[1:-1]) ** 2 / 6 / _MEDIAN_CHI_SQUARE - variances[1:-1]
     return max(weighted_median(found / np.maximum(pairs, 1e-9 * pairs.max()), np.sqrt(pairs)), 0.0) + float(doubt)

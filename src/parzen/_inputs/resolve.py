@@ -172,7 +172,7 @@ def _categorical(
     kernel = CategoryKernel(name, len(levels))
     if not is_whole_numbers:
         domain = Domain(-0.5, len(levels) - 0.5) if kernel.is_ordered else Domain()
-        return Column(raw.name, Labels(levels), domain=domain), kernel
+        return Column(raw.name, Labels(levels), domain=domain, dtype=raw.dtype), kernel
     if fractions := [level for level in levels if level != math.floor(level)]:
         raise ValueError(f"{label} has the value {float(fractions[0]):g}, but the kernel {name} needs whole numbers")
     column = Column(raw.name, numbers_codec(raw), is_whole_numbers=True, was_integers=raw.values.dtype.kind in "iu")
@@ -192,7 +192,7 @@ def _continuous(raw: RawColumn, label: str, bounds: Any, scale: Any, period: Any
     if unit is not None and not raw.is_time:
         raise ValueError(f"time_unit={unit!r} is for dates and durations, but {label} holds numbers; leave it out")
     codec = _times_codec(raw, unit, period is not None, is_batch) if raw.is_time else Numbers()
-    column = Column(raw.name, codec, scale == "log", was_integers=raw.values.dtype.kind in "iu")
+    column = Column(raw.name, codec, scale == "log", was_integers=raw.values.dtype.kind in "iu", dtype=raw.dtype)
     if period is not None:
         return _on_circle(column, codec.length(period) if isinstance(codec, Times) else period, bounds, label)
     column = replace(column, codec=codec_near(raw, column, is_batch, bounds is not None))

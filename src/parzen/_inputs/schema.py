@@ -363,6 +363,7 @@ class Column:
     domain: Domain = _WHOLE_LINE
     is_whole_numbers: bool = False  # Smoothed by an ordered kernel; the domain then ends half a step outside.
     was_integers: bool = field(default=False, compare=False)  # The data came as integers, so rounded draws do too.
+    dtype: str | None = field(default=None, compare=False)  # As for ``RawColumn``. A table's rounded draws have it.
 
     @property
     def origin(self) -> Exact:

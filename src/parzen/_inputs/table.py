@@ -53,6 +53,7 @@ class RawColumn:
     is_time_of_day : the durations are times of day
     library : "pandas" or "polars" if the column came from there
     unrounded : where ``values`` are floats made from integers or decimals, a function that gives those
+    dtype : that library's name for its type of numbers; or "category" or "ordered"
     """
 
     values: np.ndarray
@@ -63,6 +64,7 @@ class RawColumn:
     is_time_of_day: bool = False
     library: str | None = None
     unrounded: Callable[[], np.ndarray] | None = None
+    dtype: str | None = None
 
     @property
     def is_time(self) -> bool:
@@ -396,10 +398,12 @@ def read_column(data: Any, what: str, name: Hashable | None = None, are_labels: 
         column = _from_pandas(data, what, are_labels)
         column.name = data.name
         column.library = "pandas"
+        column.dtype = _type_name(column, str(data.dtype), data.dtype.kind in "iuf")
     elif is_a(data, "polars", "Series"):
         column = _from_polars(data, what, are_labels)
         column.name = data.name
         column.library = "polars"
+        column.dtype = _type_name(column, str(data.dtype), data.dtype.is_integer() or data.dtype.is_float())
     elif is_a(data, "pyarrow", "ChunkedArray"):
         column = _from_arrow(data, what, are_labels)
     else:
@@ -407,6 +411,12 @@ def read_column(data: Any, what: str, name: Hashable | None = None, are_labels: 
     if name is not None or column.name == "":
         column.name = name
     return column
+
+
+def _type_name(column: RawColumn, name: str, is_number: bool) -> str | None:
+    if column.levels is None:
+        return name if is_number else None
+    return "ordered" if column.is_ordered else "category" if name.lower().startswith("categor") else None
 
 
 def _from_pandas(series: Any, what: str, are_labels: bool) -> RawColumn:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from parzen._joint.charts import WarpedLayers
 from parzen._joint.circles import unrolled, wrapped
 from parzen._joint.edges import EdgeBox
 from parzen._joint.layers import NormalLayer
+from parzen._joint.levels import near_their_rows
 from parzen._joint.margins import ColumnModel
 from parzen._joint.matching import with_margins
 from parzen._joint.members import ClusteredRows, clusters_alone, heavy_stretch, layers_of
@@ -30,9 +30,6 @@ from parzen._threads import run_quietly
 _CATEGORIES_WEIGHT = 0.004  # The pilot with a cluster for each category has at least this, for the rare ones.
 _REFITTED_ROWS = 1 << 14  # For EM in two columns, where they are stratified. In more, four times as many.
 _GUARDS = 3.0 ** np.arange(1, 7)  # Widths, in the table's deviations, of kernels that make a tail like Student's t₃.
-_TOLERATED_MISFIT = 0.4  # In nats a row.
-_CONVINCING_ROWS = 4
-_RARE = 0.05  # A share of the rows. Commoner levels have their say in the held-out rows.
 _UNKNOWN_SPREAD = 5.0  # Over n: about what Hotelling's 95% region for a new row adds to the variance.
 _THREADED_ROWS = 1 << 12
 
@@ -70,19 +67,16 @@ def _charts(table: WarpedTable, adjust: Floats) -> tuple[WarpedLayers, ...]:
         weights.setdefault(Member(for_rare_levels, 1.0), _CATEGORIES_WEIGHT)
     recipes = sorted({member.recipe for member in weights if not member.recipe.is_cut})
 
-    def fit(index: int) -> _Refit:
+    def fit(index: int) -> list[NormalLayer]:
         widths = {member.width: weight for member, weight in weights.items() if member.recipe == recipes[index]}
         return _fitted(table, recipes[index], trials[recipes[index]], widths, adjust)
 
-    fitted = run_quietly(fit, len(recipes), table.workers if len(rows) > _THREADED_ROWS else 1)
-    groups = [each.layers for each in fitted]
-    for column, (codes, levels) in enumerate(zip(rows.codes, rows.levels, strict=True)):
-        logs = np.array([each.logs for each in fitted])
-        groups = _without_misfits(groups, column, _misfits(logs, codes - sum(rows.levels[:column]), levels))
-
+    groups = run_quietly(fit, len(recipes), table.workers if len(rows) > _THREADED_ROWS else 1)
     layers: list[list[NormalLayer]] = [[] for _ in table.warps]
     for recipe, group in zip(recipes, groups, strict=True):
         layers[recipe.chart] += group
+    if rows.levels:
+        layers = near_their_rows(table, layers)
     layers[0] += _guards(rows, table.warps[0])
     if box and (starts := [(cuts[recipe], weight) for (recipe, _), weight in weights.items() if recipe.is_cut]):
         layers[0].append(box.layer([(box.fitted(table.values, rows.weights, start), share) for start, share in starts]))
@@ -106,30 +100,25 @@ def for_later_rows(stack: Stack, size: float) -> Stack:
     return replace(stack, charts=tuple(charts))
 
 
-class _Refit(NamedTuple):
-    """The layers of a recipe's members; and its pilot's log density at each row, if there are levels to judge."""
-
-    layers: list[NormalLayer]
-    logs: Floats | None
-
-
-def _fitted(table: WarpedTable, recipe: Recipe, trial: Trial, weights: dict[float, float], adjust: Floats) -> _Refit:
-    """``weights`` are those of the recipe's members, by their widths."""
+def _fitted(
+    table: WarpedTable, recipe: Recipe, trial: Trial, weights: dict[float, float], adjust: Floats
+) -> list[NormalLayer]:
+    """The layers of a recipe's members, whose ``weights`` are by their widths."""
     rows, warps = table.charts[recipe.chart], table.warps[recipe.chart]
     pilot = _refitted(recipe, trial, rows)
-    listed = cache(partial(pilots.memberships, pilot, rows))
-    clustered = cache(lambda: ClusteredRows.of(pilot, rows, listed(), trial.root))
-    common = float(np.exp(np.log(adjust).mean()))
+    clustered = cache(partial(ClusteredRows.of, pilot, rows, trial.root))
+    sharper = float(np.exp(np.log(adjust.clip(max=1)).mean()))
+    # More smoothing adds the variance of a wider bandwidth, by the normal rule for each cluster's rows.
+    bandwidths = (pilot.shares * rows.weights.sum()).clip(min=1)[:, None] ** (-1 / (len(adjust) + 4))
     layers = []
     for width, weight in weights.items():
         heavy = 1.0 if recipe.by_neighbours else max(width, 1.0)
-        adjusted = common * width / heavy
-        if recipe.by_neighbours or adjusted < 1:
-            batch = clustered().kernels(adjusted)
-        else:
-            batch = clusters_alone(pilot, np.full(len(adjust), adjusted))
-        layers += layers_of(batch, weight, heavy_stretch(heavy, warps) * adjust / common, rows.levels)
-    return _Refit(layers, listed().logs + table.slopes[recipe.chart] if rows.levels else None)
+        narrowed = sharper * width / heavy
+        batch = clustered().kernels(narrowed) if recipe.by_neighbours or narrowed < 1 else clusters_alone(pilot, 1.0)
+        smoother = np.sqrt(1 + (adjust.clip(min=1) ** 2 - 1) * (bandwidths / narrowed).clip(max=1) ** 2)
+        stretches = heavy_stretch(heavy, warps) * adjust.clip(max=1) / sharper * smoother
+        layers += layers_of(batch, weight, stretches, rows.levels)
+    return layers
 
 
 def _refitted(recipe: Recipe, trial: Trial, rows: WarpedRows) -> Pilot:
@@ -138,27 +127,6 @@ def _refitted(recipe: Recipe, trial: Trial, rows: WarpedRows) -> Pilot:
     if recipe.size == 1:
         return pilots.single(rows, recipe.independence)
     return pilots.refitted(trial.pilot, thinned(rows, _REFITTED_ROWS << 2 * (len(rows.points) > 2)), trial.coarser)
-
-
-def _misfits(logs: Floats, codes: np.ndarray, levels: int) -> Floats:
-    """For each pilot and rare level, the log odds against it: how much worse it does there than the best."""
-    counts = np.bincount(codes, minlength=levels)
-    means = np.array([np.bincount(codes, each - np.median(each), levels) for each in logs]) / np.maximum(counts, 1)
-    rows = np.minimum(counts, _CONVINCING_ROWS) * (counts < _RARE * len(codes))
-    return np.maximum(means.max(axis=0) - means - _TOLERATED_MISFIT, 0) * rows
-
-
-def _without_misfits(groups: list[list[NormalLayer]], column: int, misfits: Floats) -> list[list[NormalLayer]]:
-    """Move each level's probability to the pilots that fit it. Held-out rows cannot, for rare levels."""
-    masses = [np.array([math.exp(x.log_share) * x.tables[column] for x in group]) for group in groups]
-    moved = [mass * np.exp(-np.minimum(misfit, 12)) for mass, misfit in zip(masses, misfits, strict=True)]
-    restore = np.vstack(masses).sum(axis=0) / np.vstack(moved).sum(axis=0)
-
-    def changed(layer: NormalLayer, mass: Floats) -> NormalLayer:
-        tables = (*layer.tables[:column], mass / mass.sum(), *layer.tables[column + 1 :])
-        return replace(layer, log_share=math.log(mass.sum()), tables=tables)
-
-    return [list(map(changed, group, mass * restore)) for group, mass in zip(groups, moved, strict=True)]
 
 
 def _guards(rows: WarpedRows, warps: Sequence[Warp]) -> list[NormalLayer]:

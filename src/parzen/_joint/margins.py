@@ -21,6 +21,7 @@ _QUANTILES = 256
 _KNOT_STEP = 0.2  # In the asinh of deviations.
 _SCORE_KNOTS = 512
 _ROWS_A_KNOT = 4
+_FLAT = 4.5  # Normal scores stop rising just beyond this.
 _MOST_SORTED = 1 << 13
 _BEYOND_BOUND = 0.1  # The probability that a warp's curve puts past a bound, so that it is smooth there.
 _UNSKEWED_SHARE = 0.01  # Of the distribution behind the normal scores. It keeps them rising across voids.
@@ -112,6 +113,7 @@ class ColumnModel:
         cdf += _UNSKEWED_SHARE * (ndtr(unskewed) - cdf)
         scores = ndtri((below + (1 - below - above) * cdf).clip(1e-6, 1 - 1e-6))
         scores = np.maximum.accumulate(scores) + _UNSKEWED_SHARE * unskewed
+        scores += (places - places.clip(*extremes)) / unit * (np.abs(scores) > _FLAT)  # Or a tail would go on level.
         curves = [scores] * CHARTS if len(masses.values) else [straight, unskewed, scores]
         return tuple(Warp(knots, coefficients_for(knots, curve), domain, masses, self.is_log) for curve in curves)
 

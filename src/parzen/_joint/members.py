@@ -20,7 +20,7 @@ import numpy as np
 from parzen import _loops
 from parzen._joint.batches import LayerBatch
 from parzen._joint.layers import NormalLayer
-from parzen._joint.pilots import RIDGE, Memberships, Pilot, WarpedRows, inverted, whole_vectors
+from parzen._joint.pilots import RIDGE, Pilot, WarpedRows, inverted, memberships, whole_vectors
 from parzen._joint.warps import Warp
 from parzen._sample import Floats
 
@@ -53,9 +53,10 @@ class ClusteredRows:
     is_pulled: bool
 
     @classmethod
-    def of(cls, pilot: Pilot, rows: WarpedRows, listed: Memberships, root: Floats | None = None) -> ClusteredRows:
+    def of(cls, pilot: Pilot, rows: WarpedRows, root: Floats | None = None) -> ClusteredRows:
         """``root`` is the Cholesky factor of a covariance for all kernels, instead of their clusters'."""
         count = len(pilot.shares)
+        listed = memberships(pilot, rows)
         if root is not None:
             pilot = pilot._replace(roots=np.tile(root, (count, 1, 1)), inverses=np.tile(inverted(root), (count, 1, 1)))
         sizes = np.bincount(listed.clusters, minlength=count).clip(min=1)  # With no rows, a kernel at its mean.
@@ -63,7 +64,9 @@ class ClusteredRows:
         offsets = np.zeros((len(rows.points), starts[-1]))
         weights = np.ones(starts[-1])
         places = starts[:-1].copy()
-        _loops.clusters.whiten_members(rows.points, listed[:3], pilot.means, pilot.inverses, places, offsets, weights)
+        _loops.clusters.whiten_members(
+            rows.points, tuple(listed), pilot.means, pilot.inverses, places, offsets, weights
+        )
         weights /= np.add.reduceat(weights, starts[:-1]).repeat(sizes)
         return cls(pilot, starts, offsets, np.maximum(weights, 1e-300, out=weights), root is None)
 
@@ -109,15 +112,15 @@ def heavy_stretch(width: float, warps: Sequence[Warp]) -> Floats:
     return np.array([width if warp.domain.is_whole_line else 1.0 for warp in warps])
 
 
-def clusters_alone(pilot: Pilot, stretch: Floats) -> LayerBatch:
+def clusters_alone(pilot: Pilot, stretch: Floats | float) -> LayerBatch:
     """The pilot as an estimate, with each cluster stretched so much in each column."""
     count, q = pilot.means.shape
     lone = (np.arange(count + 1), np.zeros((q, count)), np.ones(count))
     return LayerBatch(np.log(pilot.shares), pilot.means, pilot.inverses / stretch, pilot.tables, *lone)
 
 
-def layers_of(batch: LayerBatch, weight: float, adjust: Floats, levels: tuple[int, ...]) -> list[NormalLayer]:
-    """The layers of an estimate that has this weight, with their kernels ``adjust`` times as wide in each column."""
+def layers_of(batch: LayerBatch, weight: float, stretches: Floats, levels: tuple[int, ...]) -> list[NormalLayer]:
+    """The layers of an estimate that has this weight, with each one's kernels stretched so much in each column."""
     roots = inverted(batch.inverses)
     columns = [batch.tables[:, first:last] for first, last in pairwise(np.cumsum([0, *levels]))]
     layers = []
@@ -126,7 +129,7 @@ def layers_of(batch: LayerBatch, weight: float, adjust: Floats, levels: tuple[in
         log_share = math.log(weight) + batch.log_shares.item(k)
         tables = tuple(column[k] for column in columns)
         layers.append(
-            NormalLayer(log_share, centres, batch.weights[first:last].copy(), roots[k] * adjust[:, None], tables)
+            NormalLayer(log_share, centres, batch.weights[first:last].copy(), roots[k] * stretches[k, :, None], tables)
         )
     return layers
 

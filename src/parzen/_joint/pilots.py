@@ -113,12 +113,11 @@ class Totals(NamedTuple):
 
 
 class Memberships(NamedTuple):
-    """Pairs of a cluster and a row, with the weight that the row has there; and each row's log density."""
+    """Pairs of a cluster and a row, with the weight that the row has there."""
 
     clusters: np.ndarray
     rows: np.ndarray
     weights: Floats
-    logs: Floats
 
 
 def log_heights(inverses: Floats) -> Floats:
@@ -178,12 +177,12 @@ def refitted(pilot: Pilot, rows: WarpedRows, coarser: Pilot | None) -> Pilot:
 def memberships(pilot: Pilot, rows: WarpedRows) -> Memberships:
     count = len(pilot.shares)
     most = len(rows) * min(count, round(1.5 / _LEAST_MEMBERSHIP)) + 1
-    found = (np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most), np.empty(len(rows)))
-    room = (np.ones(count, np.uint8), aligned_zeros((count + 3, _loops.clusters.BLOCK)))
+    found = (np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most))
+    room = (np.ones(count, np.uint8), aligned_zeros((count + 1, _loops.clusters.BLOCK)))
     listed = _loops.clusters.list_memberships(
         rows.arrays, np.arange(len(rows)), pilot.for_loops(), _LEAST_MEMBERSHIP, *room, found
     )
-    return Memberships(found[0][:listed], found[1][:listed], found[2][:listed], found[3] * math.log(2))
+    return Memberships(found[0][:listed], found[1][:listed], found[2][:listed])
 
 
 def _with_far_groups(rows: WarpedRows, groups: np.ndarray) -> Totals:
@@ -211,7 +210,7 @@ def _after_steps(
     clusters = pilot.for_loops()
     totals = Totals.zeros(count, rows)
     is_near = np.ones((len(order) // loops.BLOCK + 1, count), np.uint8)
-    chances = aligned_zeros((count + 3, loops.BLOCK))
+    chances = aligned_zeros((count + 1, loops.BLOCK))
     sums = aligned_zeros((count, (q + 1) * (q + 2) // 2 * _LANES))
     root = np.empty((q, q))
     for step in range(steps):

@@ -100,7 +100,9 @@ def _dealt(columns: Floats, order: np.ndarray, keys: np.ndarray, rng: np.random.
     """A fold for each row in an order. Equal rows, whose keys are too, stay together unless chance explains them."""
     repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
     distinct = len(keys) - len(repeats)
-    if distinct <= FOLDS or (distinct < 0.8 * len(keys) and _distinct_by_chance(columns, order, rng) < 2 * distinct):
+    # Chance explains them if independent columns would make half of the repeats, and under twice the distinct rows.
+    most = min(len(keys) - len(repeats) / 2, 2 * distinct)
+    if distinct <= FOLDS or (distinct < 0.8 * len(keys) and _distinct_by_chance(columns, order, rng) < most):
         repeats = repeats[:0]
     if len(keys) <= ORDERED_ROWS:  # Chance would leave the folds of few rows uneven.
         groups = np.arange(len(keys)) - np.bincount(repeats, minlength=len(keys)).cumsum()

@@ -191,10 +191,10 @@ class _Contest:
         slopes = self.slopes[recipe.chart]
         helds = [held.charts[recipe.chart] for held in self.helds]
         typical = np.split(before - slopes, np.cumsum(list(map(len, helds)))[:-1])
-        clustered = []
-        for (pilot, _, root), training in zip(self.trials[recipe], self.trainings, strict=True):
-            rows = training.charts[recipe.chart]
-            clustered.append(ClusteredRows.of(pilot, rows, pilots.memberships(pilot, rows), root))
+        clustered = [
+            ClusteredRows.of(trial.pilot, training.charts[recipe.chart], trial.root)
+            for trial, training in zip(self.trials[recipe], self.trainings, strict=True)
+        ]
         logs = {}
         for width in (_NEIGHBOUR_WIDTHS if recipe.by_neighbours else _WIDTHS).tolist():
             folds = zip(clustered, helds, typical, strict=True)

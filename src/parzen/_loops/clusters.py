@@ -80,7 +80,7 @@ def _cluster_logs(block: Any, clusters: Any, k: int, logs: Floats) -> None:
 def _block_memberships(
     block: Any, codes: Integers, order: Integers, start: int, clusters: Any, is_near: Any, chances: Floats
 ) -> None:
-    """The chances of a block's rows, among the clusters near it. Then each row's log2 density and likeliest cluster."""
+    """The chances of a block's rows, among the clusters near it. Then each row's likeliest cluster."""
     count = len(is_near)
     tables = clusters[3]
     for k in range(count):
@@ -107,9 +107,7 @@ def _block_memberships(
         for k in range(count):
             if is_near[k]:
                 store(chances, k * BLOCK + i, load(chances, k * BLOCK + i) * share)
-        store(chances, count * BLOCK + i, top)
-        store(chances, (count + 1) * BLOCK + i, total)
-        store(chances, (count + 2) * BLOCK + i, likeliest)
+        store(chances, count * BLOCK + i, likeliest)
 
 
 @inline
@@ -162,7 +160,7 @@ def expect(rows: Any, order: Integers, clusters: Any, is_near: Any, chances: Flo
         _gather(rows, order, start, block)
         _block_memberships(block, codes, order, start, clusters, near, chances)
         for i in range(used):
-            labels[order[start + i]] = int(chances[count + 2, i])
+            labels[order[start + i]] = int(chances[count, i])
         for k in range(count):
             largest = _largest(chances, k) if near[k] else 0.0
             near[k] = largest > _OUT_OF_REACH
@@ -231,11 +229,11 @@ def add_groups(rows: Any, groups: Integers, moments: Floats, counts: Floats) -> 
 def list_memberships(
     rows: Any, order: Integers, clusters: Any, least: float, is_near: Any, chances: Floats, found: Any
 ) -> int:
-    """Fill ``found`` with the clusters, rows and weights of memberships, and each row's log2 density. Count the first.
+    """Fill ``found`` with the clusters, rows and weights of memberships, and count them.
 
     A chance under ``least`` is rounded to that or to nothing, without bias.
     """
-    owners, members, weights, logs = found
+    owners, members, weights = found
     q = len(rows[0])
     count = len(is_near)
     block = scratch(_BLOCK_VALUES, np.float64)
@@ -248,8 +246,6 @@ def list_memberships(
         for i in range(BLOCK):
             turns = (start + i + 1) * _GOLDEN
             cuts[i] = least * max(turns - int(turns), 0.02) if i < used else 2.0
-        for i in range(used):
-            logs[order[start + i]] = chances[count, i] + math.log2(chances[count + 1, i])
         for k in range(count):
             for first in range(0, BLOCK, LANES):
                 if lane_max(load(chances, k * BLOCK + first) - load(cuts, first)) > 0:

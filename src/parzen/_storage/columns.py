@@ -47,6 +47,7 @@ def _write_column(column: Column) -> dict[str, Any]:
         "high": domain.high if math.isfinite(domain.high) else None,
         "periodic": domain.periodic,
         "was_integers": column.was_integers,
+        "dtype": column.dtype,
     }
     if isinstance(codec, Numbers):
         fields |= {"origin": str(codec.origin), "gives_integers": codec.gives_integers, "roundoff": codec.roundoff}
@@ -91,7 +92,8 @@ def _read_column(record: Record) -> Column:
     hash(name)  # A list is no name.
     is_log = record.text("scale", ("linear", "log")) == "log"
     domain = Domain(low, high, record.flag("periodic"))
-    return Column(name, codec, is_log, domain, kind == "integers", record.flag("was_integers"))
+    dtype = record.text("dtype") if record.has("dtype") else None
+    return Column(name, codec, is_log, domain, kind == "integers", record.flag("was_integers"), dtype)
 
 
 def _origin(record: Record) -> Fraction:

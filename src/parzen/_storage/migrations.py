@@ -75,7 +75,19 @@ def _with_source(kde: Fields, upgrade: Callable[[Fields], Fields]) -> Fields:
     return kde | {"sliced_from": source and source | {"estimate": upgrade(source["estimate"])}}
 
 
+def _with_no_dtypes(old: Any) -> Any:
+    """Every column, wherever its kind of file holds it, gains a ``dtype``. A user's own object stays as it is."""
+    if type(old) is list:
+        return list(map(_with_no_dtypes, old))
+    if type(old) is not dict or "object" in old:
+        return old
+    return {key: _with_no_dtypes(value) for key, value in old.items()} | (
+        {"dtype": None} if "was_integers" in old else {}
+    )
+
+
 def _to_format_4(old: Fields) -> Fields:
+    old = _with_no_dtypes(old)
     if old["kind"] == "conditional_kde":
         smooth = old["smooth"] and old["smooth"] | {"leaves": None, "support_slope": 0.0, "extent": 1e200}
         return old | {"smooth": smooth, "codings": [coding | {"rank_share": 0.85} for coding in old["codings"]]}

@@ -1,0 +1,49 @@
+"""The model of each column of a table, as it would be alone."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from parzen._adaptive.column import fit_smooth_part
+from parzen._api.estimate import KDE
+from parzen._api.fit import default_ties
+from parzen._bandwidth.choose import select
+from parzen._column.ties import find_ties
+from parzen._inputs.schema import Labels
+from parzen._joint.circles import unrolled, window_for
+from parzen._joint.margins import ColumnModel
+from parzen._kernels.continuous import kernel_named
+from parzen._sample import Floats
+
+
+def margins_of(f: KDE, finds_edges: bool, lists_masses: bool = True) -> list[ColumnModel | Floats]:
+    """Each column's model; or its levels, if it holds categories or nothing but point masses."""
+    margins = [_margin(f, position, finds_edges, lists_masses) for position in range(f.dimension)]
+    if lists_masses and not any(isinstance(margin, ColumnModel) for margin in margins):
+        return margins_of(f, finds_edges, lists_masses=False)  # Kernels need a column to spread in.
+    return margins
+
+
+def _margin(f: KDE, position: int, finds_edges: bool, lists_masses: bool) -> ColumnModel | Floats:
+    column, values = f._schema.columns[position], f._sample.select([position])
+    if isinstance(column.codec, Labels):
+        return np.arange(float(len(column.codec.levels)))
+    if values.low[0] == values.high[0]:
+        return values.low
+    alone = select(values, "auto", [kernel_named("gaussian")], False, (f._schema.label(position),), (column.domain,))
+    if lists_masses:
+        ties = default_ties(values, alone.ties or find_ties(values), f._assumption)
+    else:
+        ties = find_ties(values, lists_masses=False)
+    if not ties.masses.smooth_share:
+        return np.unique(values.columns)
+    settings = replace(f._settings_of(position), bandwidth=alone.bandwidth.item(), adjust=1.0)
+    if column.domain.periodic:  # A point mass would have two images, so it is left a narrow heap.
+        window = window_for(values, column.domain)
+        values = unrolled(values, {0: window})
+        ties = find_ties(values, lists_masses=False)
+        return ColumnModel(ties, fit_smooth_part(values, ties, replace(settings, domain=window)), False, column.domain)
+    smooth = fit_smooth_part(values, ties, settings, finds_edges and column.domain.is_whole_line)
+    return ColumnModel(ties, smooth, column.is_log)
