@@ -88,11 +88,16 @@ def test_gaussians_of_the_arc_keep_their_digits_all_over_the_sphere(scale):
 
 
 def test_the_convolution_refines_a_lattice_that_just_fails():
-    points = np.round(np.random.default_rng(0).uniform(-2, 2, (2, 100_000)) * 25) / 25
+    points = np.round(np.random.default_rng(0).uniform(-2, 2, (2, 100_000)) * 25) / 25 + np.arange(100_000) * 1e-12
     p = on_mesh("biweight", points, None, 1.0, [np.linspace(-2.5, 2.5, 406)] * 2)
     assert disc_convolution(p, lattice_axes(p, 0.0))[1] > 1
     found, exact = (METHODS[method].run(p).values() for method in ("disc_convolution", "chords"))
     assert np.abs(found - exact).max() <= 1e-6 * exact.max()
+
+
+def test_rounded_points_share_their_chords():
+    points = np.round(np.random.default_rng(0).normal(size=(2, 300_000)), 1)
+    assert plan(on_mesh("biweight", points, None, 0.7, [np.linspace(-6, 6, 1024)] * 2))[0] == "chords"
 
 
 def test_the_convolution_declines_a_few_heavy_points():

@@ -141,10 +141,11 @@ def suits_chords(problem: Problem) -> bool:
 
 
 def crowding(problem: Problem) -> float:
-    """Roughly how many points share a cell, from the spread of each column."""
+    """Roughly how many points share a cell, from the spread of each column and its number of distinct values."""
     quartiles = np.quantile(problem.sample.sorted_subsample, [0.25, 0.75], axis=1)
     sides = np.ptp(quartiles, axis=0) * _SPREAD * [frame.inverse for frame in frames(problem)]
-    return max(problem.sample.rows / np.prod(sides + 1), 1.0)
+    gaps = np.count_nonzero(np.diff(problem.sample.sorted_subsample), axis=1)
+    return max(problem.sample.rows / np.prod(np.minimum(sides, gaps) + 1.0), 1.0)
 
 
 def _strip(along: Frame, power: int) -> tuple[int, Floats, Floats]:
