@@ -31,6 +31,14 @@ def test_order_units_and_threads_change_nothing(rows, f):
     assert_allclose(other.logpdf(rows[:50] * units) + np.log(units).sum(), f.logpdf(rows[:50]), atol=1e-4)
 
 
+def test_the_order_of_awkward_columns_changes_nothing():
+    rng = np.random.default_rng(0)
+    table = np.c_[rng.beta(0.3, 0.3, 20_000), rng.standard_cauchy(20_000), rng.normal(size=20_000).clip(0)]
+    assert_allclose(
+        parzen.kde(rng.permutation(table)).logpdf(table[:50]), parzen.kde(table).logpdf(table[:50]), atol=1e-5
+    )
+
+
 def test_many_points_get_the_values_that_few_do(rows, f):
     points = np.r_[rows[:40_000], 4 * rows[:300], [[np.nan, 0], [1e9, 0]]]
     assert_allclose(f.logpdf(points)[-800:], f.logpdf(points[-800:]), rtol=1e-12, atol=1e-6)

@@ -103,18 +103,14 @@ def _check_can_adapt(kernels: tuple[AnyKernel, ...], boundary: str) -> None:
         raise ValueError("adaptive=True has its own treatment of bounds; leave out boundary='reflect'")
 
 
-def default_ties(sample: Sample, found: Ties, assumption: str) -> Ties:
-    """The ties of a column, with what only all its rows or their order can show."""
-    ties = with_far_codes(sample, found)
-    return ties if assumption == "independent" else with_stays(sample, ties)
-
-
 def _with_column_model(f: KDE, ties: Ties | None, finds_edges: bool, is_pooled: bool) -> KDE:
     """The default estimate, from the fixed one. Its warnings go: they are about what one bandwidth cannot do."""
     sample, schema, (column,) = f._sample, f._schema, f._schema.columns
     positive = without_log_zeros(sample, schema)
     found = ties or find_ties(positive)
-    ties = default_ties(positive, found, f._assumption)
+    ties = with_far_codes(positive, found)
+    if f._assumption != "independent":
+        ties = with_stays(positive, ties)
     if positive is not sample:
         ties = with_log_zeros(ties, 1 - positive.total / sample.total)
     finds_edges = finds_edges and column.domain.is_whole_line

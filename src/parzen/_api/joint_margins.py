@@ -8,14 +8,13 @@ import numpy as np
 
 from parzen._adaptive.column import fit_smooth_part
 from parzen._api.estimate import KDE
-from parzen._api.fit import default_ties
 from parzen._bandwidth.choose import select
-from parzen._column.ties import find_ties
+from parzen._column.ties import find_ties, with_far_codes, with_stays
 from parzen._inputs.schema import Labels
 from parzen._joint.circles import unrolled, window_for
 from parzen._joint.margins import ColumnModel
 from parzen._kernels.continuous import kernel_named
-from parzen._sample import Floats
+from parzen._sample import Floats, Sample
 
 
 def margins_of(f: KDE, finds_edges: bool, lists_masses: bool = True) -> list[ColumnModel | Floats]:
@@ -32,9 +31,11 @@ def _margin(f: KDE, position: int, finds_edges: bool, lists_masses: bool) -> Col
         return np.arange(float(len(column.codec.levels)))
     if values.low[0] == values.high[0]:
         return values.low
+    in_order, values = values, _sorted(values)  # A long column is probed by position, and its order must not matter.
     alone = select(values, "auto", [kernel_named("gaussian")], False, (f._schema.label(position),), (column.domain,))
     if lists_masses:
-        ties = default_ties(values, alone.ties or find_ties(values), f._assumption)
+        ties = with_far_codes(values, alone.ties or find_ties(values))
+        ties = ties if f._assumption == "independent" else with_stays(in_order, ties)
     else:
         ties = find_ties(values, lists_masses=False)
     if not ties.masses.smooth_share:
@@ -47,3 +48,10 @@ def _margin(f: KDE, position: int, finds_edges: bool, lists_masses: bool) -> Col
         return ColumnModel(ties, fit_smooth_part(values, ties, replace(settings, domain=window)), False, column.domain)
     smooth = fit_smooth_part(values, ties, settings, finds_edges and column.domain.is_whole_line)
     return ColumnModel(ties, smooth, column.is_log)
+
+
+def _sorted(column: Sample) -> Sample:
+    if column.weights is None:
+        return replace(column, columns=np.sort(column.columns))
+    order = np.lexsort((column.weights, column.columns[0]))
+    return replace(column, columns=column.columns.take(order, axis=1), weights=column.weights.take(order))

@@ -28,7 +28,8 @@ from parzen._sample import Floats, Sample
 from parzen._threads import run_quietly
 
 _CATEGORIES_WEIGHT = 0.004  # The pilot with a cluster for each category has at least this, for the rare ones.
-_REFITTED_ROWS = 1 << 14  # For EM in two columns, where they are stratified. In more, four times as many.
+_REFITTED_ROWS = 1 << 16
+_REFITTED_IN_A_PLANE = 1 << 14  # There they are stratified in every column.
 _GUARDS = 3.0 ** np.arange(1, 7)  # Widths, in the table's deviations, of kernels that make a tail like Student's t₃.
 _UNKNOWN_SPREAD = 5.0  # Over n: about what Hotelling's 95% region for a new row adds to the variance.
 _THREADED_ROWS = 1 << 12
@@ -38,7 +39,7 @@ _THREADED_ROWS = 1 << 12
 def fit_stack(
     sample: Sample, margins: Sequence[ColumnModel | Floats], adjust: Floats, rtol: float, chain_share: float = 0.0
 ) -> Stack:
-    """The density of a table's rows. ``adjust`` multiplies the kernels' width in each column.
+    """The density of a table's rows. ``adjust`` is how many times as much to smooth each column.
 
     ``margins`` has the levels of each discrete column. A chain's row is worth ``chain_share`` of another.
     """
@@ -48,13 +49,10 @@ def fit_stack(
     table = WarpedTable.of(sample, margins, chain_share)
     adjust = adjust[list(models)]
     stack = Stack(_charts(table, adjust), table.levels, rtol).normalised()
-    matched = {
-        number: model.smooth
-        for number, model in enumerate(models.values())
-        if adjust[number] == 1 and not len(model.ties.masses.values)
-        if len(models) > 2
-        or not model.smooth.domains[0].is_whole_line  # In a plane, an open margin is as good already.
-    }
+    is_matched = (adjust == 1) & [not len(model.ties.masses.values) for model in models.values()]
+    if len(models) <= 2:  # In a plane, an open margin is as good as its column's own already.
+        is_matched &= [not model.smooth.domains[0].is_whole_line for model in models.values()]
+    matched = {number: model.smooth for number, model in enumerate(models.values()) if is_matched[number]}
     return wrapped(with_margins(stack, matched, float(table.charts[0].weights.sum())) if matched else stack, circles)
 
 
@@ -126,17 +124,14 @@ def _refitted(recipe: Recipe, trial: Trial, rows: WarpedRows) -> Pilot:
         return pilots.by_category(rows)
     if recipe.size == 1:
         return pilots.single(rows, recipe.independence)
-    return pilots.refitted(trial.pilot, thinned(rows, _REFITTED_ROWS << 2 * (len(rows.points) > 2)), trial.coarser)
+    most = _REFITTED_IN_A_PLANE if len(rows.points) <= 2 else _REFITTED_ROWS
+    return pilots.refitted(trial.pilot, thinned(rows, most), trial.coarser)
 
 
 def _guards(rows: WarpedRows, warps: Sequence[Warp]) -> list[NormalLayer]:
     """Very wide kernels with a small part of one row's weight, so that no new row is impossibly unlikely."""
     counts = np.bincount(rows.codes.ravel(), np.tile(rows.weights, len(rows.codes)), sum(rows.levels))
-    tables = (
-        tuple(np.split(rows.level_shares(counts.astype(np.float64)), np.cumsum(rows.levels))[:-1])
-        if rows.levels
-        else ()
-    )
+    tables = tuple(np.split(rows.level_shares(counts.astype(np.float64)), np.cumsum(rows.levels, dtype=np.intp))[:-1])
     # Stay away from a lone bound, as the tail on the other side is the one that needs the guard.
     inwards = np.array([int(math.isfinite(w.domain.low)) - int(math.isfinite(w.domain.high)) for w in warps])
     is_open = np.array([not math.isfinite(warp.domain.width) for warp in warps])
@@ -144,9 +139,6 @@ def _guards(rows: WarpedRows, warps: Sequence[Warp]) -> list[NormalLayer]:
     for width in _GUARDS.tolist():
         deviations = np.where(is_open, width, 1.0)
         centre = (inwards * width)[:, None].astype(np.float64)
-        layers.append(
-            NormalLayer(
-                -math.log((rows.weights.sum() + 10) * width**3), centre, np.ones(1), np.diag(deviations), tables
-            )
-        )
+        log_share = -math.log((rows.weights.sum() + 10) * width**3)
+        layers.append(NormalLayer(log_share, centre, np.ones(1), np.diag(deviations), tables))
     return layers

@@ -62,7 +62,9 @@ class WarpedRows:
 
     def level_shares(self, counts: Floats) -> Floats:
         """The probability of each level from its count, with one more row spread over each column's levels."""
-        return (counts + np.repeat(1 / np.array(self.levels), self.levels)) / (self.weights.sum() + 1)
+        return (counts + np.repeat(1 / np.array(self.levels), np.array(self.levels, np.intp))) / (
+            self.weights.sum() + 1
+        )
 
 
 class Pilot(NamedTuple):
@@ -249,7 +251,7 @@ def _estimated(
     covariances = (scatters + prior_rows * pooled) / divisors
     covariances *= 1 - max(independence, min((q / total) ** 3, 1.0)) * (1 - unit)
     roots = np.linalg.cholesky(covariances + ridges).astype(np.float64, copy=False)
-    prior_counts = _PRIOR_CATEGORIES * rows.level_shares(counts.sum(axis=0)) if rows.levels else np.empty(0)
+    prior_counts = _PRIOR_CATEGORIES * rows.level_shares(counts.sum(axis=0))
     tables = counts + prior_counts
     if rows.levels:
         firsts = np.cumsum([0, *rows.levels[:-1]])
