@@ -326,6 +326,7 @@ def violinplot(
         if inner is not None:
             violin.draw_inner(inner, line, ax.get_facecolor(), dict(inner_kws or {}))
 
+    ax.autoscale_view()
     if not is_native and places.labels:  # Only now, as drawing would undo it.
         ends = (-0.5, max(*centres, len(getattr(ax, f"get_{across}ticks")()) - 1) + 0.5)
         getattr(ax, f"set_{across}lim")(ends if across == "x" else ends[::-1], auto=None)

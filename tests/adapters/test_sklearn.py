@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import parzen
+from parzen._joint import search
 from parzen.sklearn import KDEClassifier, KDEOutlierDetector, KernelDensity
 
 KINDS = (KernelDensity, neighbors.KernelDensity)
@@ -34,8 +35,8 @@ def both(X, weights=None, **options):
 @parametrize_with_checks([KernelDensity(), KernelDensity(bandwidth="auto"), KDEOutlierDetector(), KDEClassifier()])
 def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):
     # These check the interface with hundreds of fits, so each tries the fewest pilots.
-    for name, value in {"_SIZES": (1,), "_INDEPENDENCE": (), "_ENOUGH_HELD": 1}.items():
-        monkeypatch.setattr(f"parzen._joint.search.{name}", value)
+    for name, value in {"_USUAL": search._USUAL._replace(sizes=(1,)), "_INDEPENDENCE": (), "_ENOUGH_HELD": 1}.items():
+        monkeypatch.setattr(search, name, value)
     check(estimator)
 
 

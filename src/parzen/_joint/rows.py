@@ -19,7 +19,7 @@ ORDERED_ROWS = 1 << 14
 
 _MOST_IN_A_PLANE = 1 << 16  # Stratified in both columns, so many rows are worth millions.
 _MOST_VALUES = 1 << 20
-_HELD_SHARE = 0.11  # Of the rows that are kept.
+_HELD_SHARE = 0.06  # Of the rows that are kept.
 _MOST_REPEATED = 1 << 22  # Larger counts are scaled down to this total.
 _CHAIN_BLOCKS = 10
 _BIN_BITS = 10

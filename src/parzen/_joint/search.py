@@ -22,19 +22,15 @@ from parzen._threads import progress_listener, run_quietly
 
 BY_CATEGORY = 0
 
-_SIZES = (1, 2, 4, 8, 16, 40, 100)
-_ALWAYS_TRIED = 8  # Clusters.
+_ALWAYS_TRIED = 4  # So many clusters, times the patience.
 _ROWS_A_CLUSTER = 6
 _WORTHWHILE = 2e-3  # A gain in the held-out log density, for each column.
 _ENOUGH_HELD = 300  # Rows, from as many folds as that takes. Twice as many in two columns, where noise is seen.
 _INDEPENDENCE = (0.3, 1.0)  # Shrinkages of one cluster's correlations, for tables with few rows a column.
 _FEW_ROWS_A_COLUMN = 100
 _SEEDED_ROWS = 1 << 12
-_SEARCH_ROUNDS = (6, 24)
 _HEAVY = 1.8  # The h that gives a pilot heavier tails.
-_WIDTHS = 0.65 * 0.55 ** np.arange(10)
 _NEIGHBOUR_WIDTHS = 2.0 * 0.6 ** np.arange(8)
-_WORTH_NARROWING = 0.2  # The share of the weight that a width must earn beside the one before it.
 _SPARE = 2e-3  # Of a held-out density: what a layer must add to count, and what kernels borrow from their pilot.
 _CUT_SIZES = (1, 2, 4, 8)
 _ROWS_A_CUT_CLUSTER = 100
@@ -44,17 +40,52 @@ _THREADED_VALUES = 1 << 13  # With fewer, threads only wait for the interpreter.
 
 
 class _SearchLimits(NamedTuple):
-    """The most rows for EM, for kernels and held out; the idle sizes that end the search; the pilots given kernels."""
+    """How far a search goes.
 
+    Attributes
+    ----------
+    sizes, widths : of the pilots and of their kernels, in the order that they are tried
+    rounds : the steps of EM in each, from the seeds
+    fitted, training, held : the most rows for EM, for kernels, and held out
+    patience : the sizes in a row that may add nothing
+    finalists : the pilots that are given kernels
+    worth_narrowing : the share of the weight that a width must earn beside the one before, for the next to be tried
+    """
+
+    sizes: tuple[int, ...]
+    widths: Floats
+    rounds: tuple[int, ...]
     fitted: int
     training: int
     held: int
     patience: int
     finalists: int
+    worth_narrowing: float
 
 
-_USUAL = _SearchLimits(1 << 14, 1 << 14, 1 << 11, 2, 5)
-_LONG_PLANE = _SearchLimits(_SEEDED_ROWS, 1 << 17, 1 << 13, 1, 2)  # Its rows are stratified, and its kernels merge.
+_USUAL = _SearchLimits(
+    sizes=(1, 2, 4, 8, 16, 40, 100),
+    widths=0.65 * 0.55 ** np.arange(10),
+    rounds=(6, 24),
+    fitted=1 << 14,
+    training=1 << 14,
+    held=1 << 11,
+    patience=2,
+    finalists=5,
+    worth_narrowing=0.2,
+)
+# A long plane's rows are stratified and its kernels merge, so fewer trials on more rows say as much.
+_LONG_PLANE = _SearchLimits(
+    sizes=(1, 4, 14, 40, 100),
+    widths=0.55 * 0.42 ** np.arange(8),
+    rounds=(6, 50),
+    fitted=_SEEDED_ROWS,
+    training=1 << 17,
+    held=5000,
+    patience=1,
+    finalists=2,
+    worth_narrowing=0.6,
+)
 
 
 class Recipe(NamedTuple):
@@ -111,18 +142,19 @@ def search(table: WarpedTable, box: EdgeBox | None) -> Outcome:
     limits = _LONG_PLANE if q <= 2 and count > ORDERED_ROWS else _USUAL
     contest = _Contest(table, folds[: math.ceil(_ENOUGH_HELD * (1 + (q <= 2)) * FOLDS / count)], limits)
     listener = progress_listener.get() or (lambda done, total: None)
+    steps = len(limits.sizes) + 1
     best, idle = -math.inf, 0
-    for step, size in enumerate(_SIZES):
-        listener(step, len(_SIZES) + 1)
+    for step, size in enumerate(limits.sizes):
+        listener(step, steps)
         if step and count < _ROWS_A_CLUSTER * size:
             break
         contest.enter([partial(contest.pilot_logs, recipe) for recipe in _recipes(size, table)])
         weights, score = contest.stacked()
         idle = 0 if score > best + _WORTHWHILE * q else idle + 1
         best = max(best, score)
-        if idle >= limits.patience and size >= _ALWAYS_TRIED:
+        if idle >= limits.patience and size >= _ALWAYS_TRIED * limits.patience:
             break
-    listener(len(_SIZES), len(_SIZES) + 1)
+    listener(steps - 1, steps)
     # In two columns, the finer pilots find the shape that neighbours would.
     by_neighbours = [Recipe(chart, BY_CATEGORY, by_neighbours=True) for chart in range(CHARTS) if q > 2]
     tries = [partial(contest.kernel_logs, recipe) for recipe in by_neighbours + _heaviest(weights)[: limits.finalists]]
@@ -131,7 +163,7 @@ def search(table: WarpedTable, box: EdgeBox | None) -> Outcome:
         cuts = [Recipe(0, size, is_cut=True) for size in _CUT_SIZES[::-1] if size * _ROWS_A_CUT_CLUSTER <= count]
         tries += [partial(contest.cut_logs, box, kernels, recipe) for recipe in cuts]
     contest.enter(tries)
-    listener(len(_SIZES) + 1, len(_SIZES) + 1)
+    listener(steps, steps)
     return contest.outcome()
 
 
@@ -196,12 +228,12 @@ class _Contest:
             for trial, training in zip(self.trials[recipe], self.trainings, strict=True)
         ]
         logs = {}
-        for width in (_NEIGHBOUR_WIDTHS if recipe.by_neighbours else _WIDTHS).tolist():
+        for width in (_NEIGHBOUR_WIDTHS if recipe.by_neighbours else self.limits.widths).tolist():
             folds = zip(clustered, helds, typical, strict=True)
             parts = [rows.rough_logs(width, held, each, _SPARE) for rows, held, each in folds]
             logs[Member(recipe, width)] = found = np.concatenate(parts) + slopes
             self.sizes[Member(recipe, width)] = self.values * len(clustered[0].weights) / len(self.trainings[0].folds)
-            if width < 1 and not stacking.adds_to(found, before, self.weights, _WORTH_NARROWING):
+            if width < 1 and not stacking.adds_to(found, before, self.weights, self.limits.worth_narrowing):
                 break
             before = found
         return logs
@@ -216,9 +248,11 @@ class _Contest:
         rng = np.random.default_rng([recipe.chart, recipe.size])
         coarser: Sequence[Trial | None] = [None] * len(self.helds)
         if recipe.size > 1:
-            coarser = self.trials[Recipe(recipe.chart, _SIZES[_SIZES.index(recipe.size) - 1])]
+            coarser = self.trials[Recipe(recipe.chart, max(size for size in self.limits.sizes if size < recipe.size))]
         charts = [thinned(training.charts[recipe.chart], self.limits.fitted) for training in self.trainings]
-        self.trials[recipe] = [_trial(recipe, rows, old, rng) for rows, old in zip(charts, coarser, strict=True)]
+        self.trials[recipe] = [
+            _trial(recipe, rows, old, self.limits.rounds, rng) for rows, old in zip(charts, coarser, strict=True)
+        ]
 
 
 def _recipes(size: int, table: WarpedTable) -> list[Recipe]:
@@ -238,7 +272,9 @@ def _heaviest(weights: dict[Member, float]) -> list[Recipe]:
     return sorted(totals, key=lambda recipe: -round(totals[recipe], 6))
 
 
-def _trial(recipe: Recipe, rows: WarpedRows, coarser: Trial | None, rng: np.random.Generator) -> Trial:
+def _trial(
+    recipe: Recipe, rows: WarpedRows, coarser: Trial | None, rounds: tuple[int, ...], rng: np.random.Generator
+) -> Trial:
     if recipe.size == BY_CATEGORY:
         pilot = pilots.by_category(rows)
         root = neighbours_root(rows, pilot.roots[pilot.shares.argmax()]) if recipe.by_neighbours else None
@@ -246,5 +282,5 @@ def _trial(recipe: Recipe, rows: WarpedRows, coarser: Trial | None, rng: np.rand
     if coarser is None:
         return Trial(pilots.single(rows, recipe.independence))
     few = thinned(rows, _SEEDED_ROWS)
-    pilot = pilots.refined(pilots.seeded_groups(few, recipe.size, rng), few, _SEARCH_ROUNDS, coarser.pilot)
+    pilot = pilots.refined(pilots.seeded_groups(few, recipe.size, rng), few, rounds, coarser.pilot)
     return Trial(pilot if few is rows else pilots.refitted(pilot, rows, coarser.pilot), coarser.pilot)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.cbook import normalize_kwargs
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
@@ -88,8 +88,12 @@ class Violin:
     def draw(self, look: dict[str, Any], line: dict[str, Any]) -> None:
         outline = self.outline
         if outline.y.any():
-            fill = self.ax.fill_betweenx if self.scale.target is self.ax.yaxis else self.ax.fill_between
-            fill(self.scale.values(outline.x), *map(self.across.values, self.ends(outline.y)), **look)
+            first, second = self.ends(outline.y)
+            along = np.r_[outline.x[0], outline.x, outline.x[-1], outline.x[::-1]]
+            ring = np.column_stack(self.points(along, np.r_[second[0], first, second[-1], second[::-1]]))
+            # ``fill_between`` draws the same, but rescales the axes for each violin.
+            self.ax.add_collection(PolyCollection([ring], **look), autolim=False)
+            self.ax.update_datalim(ring)
         for place, height in outline.masses:
             bar = line | {"linewidth": 2 * line["linewidth"], "solid_capstyle": "butt"} if height < np.inf else line
             self.ax.plot(*self.points([place, place], self.ends(height)), **bar)
