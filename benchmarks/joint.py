@@ -73,9 +73,8 @@ def tables():
     print("Mean log density of new rows, each floored at 30 below the median; and the share inside 50/68/95% regions.")
     print(f"{'table':26}{'parzen':>8}{'SciPy':>8}{'mixture':>8}{'vine':>8}{'time/mixture':>14}")
     gains, ratios, held = [], [], []
-    warm = np.random.default_rng(0).lognormal(size=(3000, 5))
-    parzen.kde(warm), best_mixture(warm)
     for name, train, test in real_tables():
+        parzen.kde(train)  # Compiles any loop that this table needs.
         f, ours = timed(lambda: parzen.kde(train))  # noqa: B023
         mixture, theirs = timed(lambda: best_mixture(train))  # noqa: B023
         scipy = stats.gaussian_kde(train.T).logpdf(test.T)
@@ -83,8 +82,7 @@ def tables():
         scores = np.array(list(map(floored_mean, logs)))
         gains.append((scores[0] - scores[1:].max()) / train.shape[1])
         ratios.append(ours / theirs)
-        drawn = f.logpdf(f.sample(4000, rng=0))
-        held.append([np.mean(logs[0] >= np.quantile(drawn, 1 - mass)) for mass in MASSES])
+        held.append([f.hdr(mass).contains(test).mean() for mass in MASSES])
         print(f"{name:26}{''.join(f'{s:8.2f}' for s in scores)}{ratios[-1]:14.2f}  {np.round(held[-1], 2)}", flush=True)
     print(f"won {np.sum(np.array(gains) > 0)} of {len(gains)} (target 17), by {np.mean(gains):.3f} a column (0.22)")
     print(f"median time over the mixture's: {np.median(ratios):.2f} (0.5), at most {max(ratios):.2f}")
@@ -116,10 +114,18 @@ def mixtures(size=10_000):
     print(f"geometric mean {stats.gmean(ratios):.2f} (target 0.5); worst region off by {max(misses):.3f} (0.02)")
 
 
-def posteriors(size=10_000):
+def posteriors(size=10_000, samples=8):
+    print("Mean integrated squared error over GetDist's (target: under 1), and the worst sample's.")
+    runs = [dict(posterior_errors(size, seed)) for seed in range(samples)]
+    for name in runs[0]:
+        ours, theirs = np.transpose([run[name] for run in runs])
+        print(f"{name:26}{ours.sum() / theirs.sum():8.2f}{max(ours / theirs):8.2f}", flush=True)
+
+
+def posterior_errors(size, seed):
     from getdist import MCSamples
 
-    rng, normal = np.random.default_rng(0), stats.norm.pdf
+    rng, normal = np.random.default_rng(seed), stats.norm.pdf
     a, b = rng.normal(size=(2, size))
     cut = rng.multivariate_normal([0.3, 0], [[1, 0.8], [0.8, 1]], 2 * size)
     cut = cut[cut[:, 0] > 0][:size]
@@ -130,14 +136,13 @@ def posteriors(size=10_000):
         "curved": (np.c_[a, a**2 + b / 2], lambda x, y: normal(x) * normal(y, x**2, 0.5), (None, None)),
         "correlated": (np.c_[a, b / 4 - a], lambda x, y: normal(x) * normal(y, -x, 0.25), (None, None)),
     }
-    print("Integrated squared error over GetDist's (target: under 1).")
     for name, (rows, truth, bounds) in cases.items():
         with contextlib.redirect_stdout(io.StringIO()):
             theirs = MCSamples(samples=rows, names=["x", "y"], ranges={"x": bounds}).get2DDensity("x", "y", True)
         nodes = np.meshgrid(theirs.x, theirs.y)
         ours = parzen.kde(rows, bounds=[bounds, (None, None)]).pdf(np.stack(nodes, axis=-1))
         errors = [np.trapezoid(np.trapezoid((each - truth(*nodes)) ** 2)) for each in (ours, theirs.P)]
-        print(f"{name:26}{errors[0] / errors[1]:8.2f}", flush=True)
+        yield name, errors
 
 
 def margins():

@@ -246,6 +246,14 @@ def test_a_short_track_has_a_wider_density_than_its_rows():
     assert (f.std() > 1.08 * rows.std(axis=0)).all()
 
 
+def test_regions_hold_their_mass_of_new_rounded_rows():
+    rng = np.random.default_rng(0)
+    minutes = np.round(rng.normal(180, 50, 3000), 1)
+    rows = np.c_[minutes, np.round(0.17 * minutes, 2), rng.normal(size=3000)]
+    f = parzen.kde(rows[:1000])
+    assert_allclose([f.hdr(mass).contains(rows[1000:]).mean() for mass in (0.5, 0.95)], [0.5, 0.95], atol=0.04)
+
+
 def test_copies_of_rows_make_no_spikes():
     rng = np.random.default_rng(0)
     rows, new = rng.normal(size=(2, 800, 2))

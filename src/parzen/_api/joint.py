@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -22,13 +24,14 @@ from parzen._density import expectations, slicing
 from parzen._density.mixture import Component, Mixture
 from parzen._density.quantiles import monotone_log_probability, quantiles
 from parzen._geometry.domain import Domain
+from parzen._inference.regions import own_mass_for
 from parzen._inputs.resolve import Inputs
 from parzen._inputs.schema import Labels, Schema, per_column, shaped
 from parzen._inputs.smoothing import resolve_smoothing
 from parzen._joint.circles import MOST_CIRCLES
 from parzen._joint.fitting import fit_stack, for_later_rows
 from parzen._joint.margins import ColumnModel
-from parzen._joint.rows import FOLDS, MOST_ROWS, folds_of
+from parzen._joint.rows import FOLDS, MOST_ROWS, folds_of, sorted_order
 from parzen._joint.shape import StackLogDensity, relative_derivatives
 from parzen._joint.stack import Stack, StackedMixture
 from parzen._kernels.categories import CategoryKernel
@@ -46,6 +49,7 @@ _DRAWS = 1 << 16
 _GRID_TAIL = 2e-4  # A default grid leaves out at most this probability on each side.
 _REFITS = 6
 _ERROR_DRAWS = 4096
+_CALIBRATED_ROWS = 3000
 _RIPPLE = 1e-4
 _LEAK = 1e-7  # Of the density at an inferred limit, just beyond it. Its whole probability is then under rtol.
 
@@ -249,11 +253,30 @@ class JointKDE(KDE):
         return self._logpdf(self._seeded_draws)
 
     def hdr(self, mass: float = 0.9) -> Region:
-        """The highest-density region: the smallest set to which the estimate gives this probability."""
+        """The highest-density region: the smallest set that holds this share of new rows.
+
+        In three or more columns the estimate is a little wider than new rows are, so held-out rows set the level.
+        """
         if self.dimension == 1:
             return super().hdr(mass)
-        level = float(np.quantile(self._seeded_logs, 1 - probability(mass, "mass"), method="lower"))
-        return Region(math.exp(level), float(np.mean(self._seeded_logs >= level)), None, None, self)
+        mass = own = probability(mass, "mass")
+        if self.dimension > 2 and self._can_hold_out and not self._dependence.blocks:
+            own = own_mass_for(mass, *self._held_out_depths)
+        level = float(np.quantile(self._seeded_logs, 1 - own, method="lower"))
+        return Region(math.exp(level), mass, None, None, self)
+
+    @cached_property
+    def _held_out_depths(self) -> tuple[Floats, Floats]:
+        """For some rows, the mass of the least region that holds each, in a fit without it; and their weights."""
+        sample, rng = self._sample, np.random.default_rng(0)
+        depths, weights = [], []
+        for rows, stack in islice(self._fits_without_folds(), math.ceil(_CALIBRATED_ROWS * FOLDS / sample.rows)):
+            rows = rows[sorted_order(sample.columns[:, rows])][:: 1 + len(rows) // _CALIBRATED_ROWS]
+            points = np.hstack([sample.columns[:, rows], stack.draw(_ERROR_DRAWS, rng)])
+            held, drawn = np.split(stack.logpdf(points) - points[self._schema.logged].sum(axis=0), [len(rows)])
+            depths.append(1 - np.sort(drawn).searchsorted(held) / len(drawn))
+            weights.append(np.ones(len(rows)) if sample.weights is None else sample.weights[rows])
+        return np.concatenate(depths), np.concatenate(weights)
 
     def _log_density(self) -> StackLogDensity:
         if len(self._stack.discrete) > len(self._mixture.discrete):
@@ -316,20 +339,29 @@ class JointKDE(KDE):
 
     def loo_logpdf(self) -> Floats:
         """For each row used, the log density there of a fit to the four fifths of the rows that it is not among."""
-        if self._source or not self._stack.continuous or self._sample.rows < 3:
+        if not self._can_hold_out:
             raise ValueError(
                 "held-out densities need at least 3 rows and a continuous column, and are not defined for a "
                 "conditional; fit with adaptive=False"
             )
-        sample, start = self._sample, self._fixed(self._schema)
-        folds = folds_of(sample.columns, np.random.default_rng(1))
-        margins = margins_of(start, False, lists_masses=bool(self._listed_values))
-        logs = np.empty(sample.rows)
-        for fold in range(min(FOLDS, folds.max() + 1)):
-            stack = fit_stack(slicing.rows_of(sample, folds != fold), margins, np.array(self._adjust), self.rtol)
-            logs[folds == fold] = stack.logpdf(sample.columns[:, folds == fold])
-        slope = self._schema.log_slope(sample.columns)
+        logs = np.empty(self._sample.rows)
+        for rows, stack in self._fits_without_folds():
+            logs[rows] = stack.logpdf(self._sample.columns[:, rows])
+        slope = self._schema.log_slope(self._sample.columns)
         return logs if slope is None else logs + slope
+
+    @property
+    def _can_hold_out(self) -> bool:
+        return not self._source and bool(self._stack.continuous) and self._sample.rows >= 3
+
+    def _fits_without_folds(self) -> Iterator[tuple[np.ndarray, Stack]]:
+        """The rows of each fold, and the density of the others."""
+        sample = self._sample
+        folds = folds_of(sample.columns, np.random.default_rng(1))
+        margins = margins_of(self._fixed(self._schema), False, lists_masses=bool(self._listed_values))
+        for fold in np.unique(folds):
+            others = slicing.rows_of(sample, folds != fold)
+            yield np.flatnonzero(folds == fold), fit_stack(others, margins, np.array(self._adjust), self.rtol)
 
     def _marginal(self, kept: list[int]) -> Mixture:
         return slicing.of_columns(self._mixture, kept, [Component(self._sample.select(kept))])

@@ -106,7 +106,7 @@ class Region(Result):
     level : float
         The density on its edge; infinite if point masses alone make it up.
     mass : float
-        Its probability. This exceeds the mass asked for where the density has a plateau at the level.
+        The chance that a new row is in it. This exceeds the mass asked for if the density has a plateau there.
     intervals : (k, 2) array or None
         For one continuous column, its disjoint intervals in order. One that crosses the cut of a circle comes as two,
         and a point mass apart from them as one of no length.

@@ -130,3 +130,14 @@ def _crossings(density: LogDensity, level: float, places: Floats, heights: Float
         bracket = np.cumprod(found >= level, axis=1).sum(axis=1)[:, None] + np.arange(2)
         for table, inner in (places, points), (heights, found):
             table[left] = np.take_along_axis(np.hstack([table[left, :1], inner, table[left, 1:]]), bracket, axis=1)
+
+
+def own_mass_for(mass: float, depths: Floats, weights: Floats) -> float:
+    """The probability that an estimate must give a region, for it to hold ``mass`` of new rows.
+
+    ``depths`` are the least such probabilities that held each of some held-out rows. A change that chance could explain
+    is shrunk away (James and Stein 1961).
+    """
+    change = float(np.quantile(depths, mass, weights=weights, method="inverted_cdf")) - mass
+    variance = mass * (1 - mass) * float(weights @ weights) / float(weights.sum()) ** 2
+    return mass + change * max(1 - 2 * variance / (change**2 or 1.0), 0.0)
