@@ -73,6 +73,7 @@ def tables():
     print("Mean log density of new rows, each floored at 30 below the median; and the share inside 50/68/95% regions.")
     print(f"{'table':26}{'parzen':>8}{'SciPy':>8}{'mixture':>8}{'vine':>8}{'time/mixture':>14}")
     gains, ratios, held = [], [], []
+    seconds = np.zeros(2)
     for name, train, test in real_tables():
         parzen.kde(train)  # Compiles any loop that this table needs.
         f, ours = timed(lambda: parzen.kde(train))  # noqa: B023
@@ -82,10 +83,12 @@ def tables():
         scores = np.array(list(map(floored_mean, logs)))
         gains.append((scores[0] - scores[1:].max()) / train.shape[1])
         ratios.append(ours / theirs)
+        seconds += [ours, theirs]
         held.append([f.hdr(mass).contains(test).mean() for mass in MASSES])
         print(f"{name:26}{''.join(f'{s:8.2f}' for s in scores)}{ratios[-1]:14.2f}  {np.round(held[-1], 2)}", flush=True)
     print(f"won {np.sum(np.array(gains) > 0)} of {len(gains)} (target 17), by {np.mean(gains):.3f} a column (0.22)")
     print(f"median time over the mixture's: {np.median(ratios):.2f} (0.5), at most {max(ratios):.2f}")
+    print(f"all tables together: {seconds[0]:.1f} s against {seconds[1]:.1f}")
     print(f"regions: {np.mean(held, axis=0).round(3)}")
 
 

@@ -93,7 +93,7 @@ _HOMES = {
     "compare": "_api.comparison",
 }
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["ParzenWarning"]
 __all__ += _HOMES
 
