@@ -220,7 +220,7 @@ def test_two_columns_beat_a_fixed_bandwidth_at_a_hard_edge(posterior):
 
 def test_margins_are_those_of_the_columns_alone(posterior):
     f = parzen.kde(posterior, bounds=[(0, None), (None, None), (0, 1)])
-    x = np.array([0, 0.01, 0.3, 0.9, 1])
+    x = np.array([0, 1e-16, 1e-9, 0.01, 0.3, 0.9, 1 - 1e-15, 1])
     for j, bounds in enumerate(f.bounds):
         assert_allclose(f.marginal(j).pdf(x), parzen.kde(posterior[:, j], bounds=bounds).pdf(x), rtol=0.02)
     assert f.pdf([-0.01, 0, 0.5]) == 0

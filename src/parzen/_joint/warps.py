@@ -20,6 +20,7 @@ from parzen._threads import cached_property
 DEGREE = 3
 FAR = 1e100  # On the line. Its square is finite.
 EDGE = 2e-3  # A bound itself has no image, so it takes the density at this probability from it.
+_AT_A_BOUND = 1e-6  # Of what is cut off there. So does a point that near it, where wide kernels would make a pole.
 _ALIKE = 1e4  # So far out, z is g but for rounding, which would swamp the difference of their squares.
 _TABLE_STEPS = 8  # Between knots, to start an inverse from.
 _NEWTON_STEPS = 4
@@ -157,7 +158,8 @@ class Warp:
         heights, logs = self.curve(x.clip(self.domain.low, self.domain.high))
         lower, upper = self._tails(heights)
         least = math.log(EDGE * self.masses.smooth_share)
-        tails = np.where(lower == -np.inf, least, lower), np.where(upper == -np.inf, least, upper)
+        at_low, at_high = (beyond + math.log(_AT_A_BOUND * self.masses.smooth_share) for beyond in self._cut[:2])
+        tails = np.where(lower <= at_low, least, lower), np.where(upper <= at_high, least, upper)
         z = self._with_masses(tails, (self.masses.values - (self.masses.values <= self.domain.low)).searchsorted(x))
         stretch = (z - heights) * (z + heights) / 2 + math.log(self.masses.smooth_share) - self._cut[2]
         logs += np.where(np.abs(z) < _ALIKE, stretch, 0.0)
