@@ -39,7 +39,7 @@ Method = Literal["auto", "robust", "uncorrected", "textbook"]
 MAX_ORDER = 8
 MAX_CURVED_COLUMNS = 32  # For modes and Hessians, whose work grows with the cube of their number.
 _DEGREES = {"auto": 2, "robust": 2, "uncorrected": 1, "textbook": 1}
-_RIPPLE = 1e-4  # An adaptive estimate's kernels sit on lattices, which leave relative ripples well under this.
+RIPPLE = 1e-4  # An adaptive estimate's kernels sit on lattices, which leave relative ripples well under this.
 
 
 class Source(NamedTuple):
@@ -61,7 +61,7 @@ class Inference:
 
     def _log_density(self) -> LogDensity:
         f = cast("KDE", self)
-        return LogDensity(f._mixture, f._schema.logged, _RIPPLE if f.adaptive else 0.0)
+        return LogDensity(f._mixture, f._schema.logged, RIPPLE if f.adaptive else 0.0)
 
     def derivative(self, x: Any, order: Any = 1) -> Any:
         """A derivative of the smooth part of ``pdf``, within ``rtol`` of the sum of its terms' sizes.

@@ -15,7 +15,7 @@ from parzen._api import describe
 from parzen._api.estimate import KDE
 from parzen._api.fit import bare_mixture
 from parzen._api.grid import Grid, working_axes
-from parzen._api.inference import wanted_orders
+from parzen._api.inference import RIPPLE, wanted_orders
 from parzen._api.joint_margins import margins_of
 from parzen._api.results import AsymptoticError, Region, probability
 from parzen._api.synthetic import linear_relations, synthetic_rows
@@ -42,7 +42,7 @@ from parzen._storage.stacks import read_stack, write_stack
 from parzen._sums.problem import grid_points
 from parzen._threads import cached_property
 
-MOST_COLUMNS = 64
+MOST_COLUMNS = 64  # ``_loops.clusters`` has room for no more.
 MOST_LEVELS = 4096
 
 _DRAWS = 1 << 16
@@ -50,7 +50,6 @@ _GRID_TAIL = 2e-4  # A default grid leaves out at most this probability on each 
 _REFITS = 6
 _ERROR_DRAWS = 4096
 _CALIBRATED_ROWS = 3000
-_RIPPLE = 1e-4
 _LEAK = 1e-7  # Of the density at an inferred limit, just beyond it. Its whole probability is then under rtol.
 
 
@@ -273,7 +272,7 @@ class JointKDE(KDE):
         for rows, stack in islice(self._fits_without_folds(), math.ceil(_CALIBRATED_ROWS * FOLDS / sample.rows)):
             rows = rows[sorted_order(sample.columns[:, rows])][:: 1 + len(rows) // _CALIBRATED_ROWS]
             points = np.hstack([sample.columns[:, rows], stack.draw(_ERROR_DRAWS, rng)])
-            held, drawn = np.split(stack.logpdf(points) - points[self._schema.logged].sum(axis=0), [len(rows)])
+            held, drawn = np.split(self._logs_under(stack, points), [len(rows)])
             depths.append(1 - np.sort(drawn).searchsorted(held) / len(drawn))
             weights.append(np.ones(len(rows)) if sample.weights is None else sample.weights[rows])
         return np.concatenate(depths), np.concatenate(weights)
@@ -284,7 +283,7 @@ class JointKDE(KDE):
             raise ValueError(
                 f"modes need continuous columns, and {label} has few values; take a marginal or a conditional"
             )
-        return StackLogDensity.of(self._mixture, self._schema.logged, _RIPPLE)
+        return StackLogDensity.of(self._mixture, self._schema.logged, RIPPLE)
 
     def derivative(self, x: Any, order: Any = 1) -> Any:
         """A first or second derivative of ``pdf``. ``order`` is as for any estimate."""
@@ -346,8 +345,12 @@ class JointKDE(KDE):
             )
         logs = np.empty(self._sample.rows)
         for rows, stack in self._fits_without_folds():
-            logs[rows] = stack.logpdf(self._sample.columns[:, rows])
-        slope = self._schema.log_slope(self._sample.columns)
+            logs[rows] = self._logs_under(stack, self._sample.columns[:, rows])
+        return logs
+
+    def _logs_under(self, stack: Stack, points: Floats) -> Floats:
+        """Another fit's log density, in the data's units."""
+        logs, slope = stack.logpdf(points), self._schema.log_slope(points)
         return logs if slope is None else logs + slope
 
     @property

@@ -36,9 +36,8 @@ def synthetic_rows(f: KDE, size: int, rng: np.random.Generator) -> Any:
     low, high = whole.low[:, None], whole.high[:, None]
     points = draw(size)
     for _ in range(_REDRAWS):
-        if not (
-            outside := np.flatnonzero(((points < low - half_steps) | (points > high + half_steps)).any(axis=0))
-        ).size:
+        outside = np.flatnonzero(((points < low - half_steps) | (points > high + half_steps)).any(axis=0))
+        if not outside.size:
             break
         points[:, outside] = draw(len(outside))
     columns = [f._rounded(j, values) for j, values in enumerate(points.clip(low, high))]

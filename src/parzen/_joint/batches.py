@@ -14,11 +14,10 @@ from parzen._compiler import aligned_zeros
 from parzen._joint.layers import NormalLayer
 from parzen._joint.pilots import inverted, log_heights
 from parzen._sample import Floats
+from parzen._sums.packing import LOG2_E
 from parzen._threads import cached_property
 
-_LOG2_E = 1 / math.log(2)
 _QUICK_RTOL = 3e-8  # From here, the quick exponential is close enough.
-_SPARE_ENTRIES = 8  # For a vector that runs past the last kernel.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +42,10 @@ class LayerBatch:
     @classmethod
     def of(cls, layers: Sequence[NormalLayer]) -> LayerBatch:
         inverses = inverted(np.array([layer.root for layer in layers]))
-        means = [layer.centres @ layer.weights for layer in layers]
-        offsets = [
-            inverse @ (layer.centres - mean[:, None])
-            for layer, inverse, mean in zip(layers, inverses, means, strict=True)
-        ]
+        offsets = [inverse @ (layer.centres - layer.mean) for layer, inverse in zip(layers, inverses, strict=True)]
         return cls(
             np.array([layer.log_share for layer in layers]),
-            np.array(means),
+            np.array([layer.mean[:, 0] for layer in layers]),
             inverses,
             np.array([np.concatenate([[], *layer.tables]) for layer in layers]),
             np.cumsum([0, *(len(layer.weights) for layer in layers)]),
@@ -77,26 +72,26 @@ class LayerBatch:
 
     def add_logs(self, logs: Floats, points: Floats, codes: np.ndarray, rtol: float, spare: float) -> Floats:
         """Log densities with these layers added. Each may be left out where it is under ``spare`` of the sum."""
-        return self._added(logs, points, codes, (self._log2_peaks, self._radii, _LOG2_E / 2), spare, rtol > _QUICK_RTOL)
+        return self._added(logs, points, codes, (self._log2_peaks, self._radii, LOG2_E / 2), spare, rtol > _QUICK_RTOL)
 
     def add_rough_logs(self, logs: Floats, points: Floats, codes: np.ndarray, width: float, spare: float) -> Floats:
         """The same, if each layer is about a normal ``1 / width`` times as wide as its kernels."""
         tops = self._log2_peaks + len(points) * math.log2(width)
-        return self._added(logs, points, codes, (tops, np.full(len(tops), 1e-9), _LOG2_E * width**2 / 2), spare, True)
+        return self._added(logs, points, codes, (tops, np.full(len(tops), 1e-9), LOG2_E * width**2 / 2), spare, True)
 
     def _added(
         self, logs: Floats, points: Floats, codes: np.ndarray, bounds: tuple, spare: float, is_quick: bool
     ) -> Floats:
         chunks = aligned_zeros((2, len(points), _loops.layers.CHUNK))
-        room = (chunks[0], chunks[1], aligned_zeros((np.diff(self.starts).max() + _SPARE_ENTRIES,)))
-        found = logs * _LOG2_E
+        room = (chunks[0], chunks[1], aligned_zeros((np.diff(self.starts).max() + _loops.simd.LANES,)))
+        found = logs * LOG2_E
         points = np.require(points, np.float64, ["C", "W"])
         _loops.layers.add_layers(self._for_loops, bounds, math.log2(spare), is_quick, points, codes, found, room)
-        return found / _LOG2_E
+        return found / LOG2_E
 
     @cached_property
     def _log2_peaks(self) -> Floats:
-        return (self.log_shares + log_heights(self.inverses)) * _LOG2_E
+        return (self.log_shares + log_heights(self.inverses)) * LOG2_E
 
     @cached_property
     def _radii(self) -> Floats:
@@ -105,7 +100,7 @@ class LayerBatch:
     @cached_property
     def _for_loops(self) -> tuple:
         q, count = self.offsets.shape
-        kernels = np.zeros((q + 1, count + _SPARE_ENTRIES))
+        kernels = np.zeros((q + 1, count + _loops.simd.LANES))  # The last vector runs past the end.
         kernels[:q, :count] = self.offsets
         kernels[q, :count] = np.log2(self.weights)
         return self._log2_peaks, self.means, self.inverses, np.log2(self.tables), self.starts, kernels

@@ -22,7 +22,7 @@ from parzen._joint.members import ClusteredRows, clusters_alone, heavy_stretch, 
 from parzen._joint.pilots import Pilot, WarpedRows
 from parzen._joint.search import BY_CATEGORY, Member, Recipe, Trial, search
 from parzen._joint.stack import Stack
-from parzen._joint.table import WarpedTable, thinned
+from parzen._joint.table import THREADED_ROWS, WarpedTable, thinned
 from parzen._joint.warps import Warp
 from parzen._sample import Floats, Sample
 from parzen._threads import run_quietly
@@ -32,7 +32,6 @@ _REFITTED_ROWS = 1 << 16
 _REFITTED_IN_A_PLANE = 1 << 14  # There they are stratified in every column.
 _GUARDS = 3.0 ** np.arange(1, 7)  # Widths, in the table's deviations, of kernels that make a tail like Student's t₃.
 _UNKNOWN_SPREAD = 5.0  # Over n: about what Hotelling's 95% region for a new row adds to the variance.
-_THREADED_ROWS = 1 << 12
 
 
 @one_blas_thread()
@@ -69,7 +68,7 @@ def _charts(table: WarpedTable, adjust: Floats) -> tuple[WarpedLayers, ...]:
         widths = {member.width: weight for member, weight in weights.items() if member.recipe == recipes[index]}
         return _fitted(table, recipes[index], trials[recipes[index]], widths, adjust)
 
-    groups = run_quietly(fit, len(recipes), table.workers if len(rows) > _THREADED_ROWS else 1)
+    groups = run_quietly(fit, len(recipes), table.workers if len(rows) > THREADED_ROWS else 1)
     layers: list[list[NormalLayer]] = [[] for _ in table.warps]
     for recipe, group in zip(recipes, groups, strict=True):
         layers[recipe.chart] += group

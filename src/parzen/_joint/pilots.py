@@ -26,7 +26,6 @@ _FAR = 12.0  # In deviations. Such a row would swamp a cluster of ordinary ones.
 _LEAST_MEMBERSHIP = 0.2  # Smaller chances are rounded to this or to nothing, so that a row has few kernels.
 _MOST_GROUPS = 256
 _REFIT_STEPS = 6
-_LANES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +157,7 @@ def seeded_groups(rows: WarpedRows, count: int, rng: np.random.Generator) -> np.
 
 def whole_vectors(count: int) -> np.ndarray:
     """The numbers of so many rows, with the last repeated to fill the loops' vectors."""
-    return np.arange(count + -count % _LANES).clip(max=count - 1)
+    return np.arange(count + -count % _loops.simd.LANES).clip(max=count - 1)
 
 
 def refined(groups: np.ndarray, rows: WarpedRows, rounds: tuple[int, ...], coarser: Pilot | None = None) -> Pilot:
@@ -213,7 +212,7 @@ def _after_steps(
     totals = Totals.zeros(count, rows)
     is_near = np.ones((len(order) // loops.BLOCK + 1, count), np.uint8)
     chances = aligned_zeros((count + 1, loops.BLOCK))
-    sums = aligned_zeros((count, (q + 1) * (q + 2) // 2 * _LANES))
+    sums = aligned_zeros((count, (q + 1) * (q + 2) // 2 * _loops.simd.LANES))
     root = np.empty((q, q))
     for step in range(steps):
         if step:

@@ -21,7 +21,6 @@ from parzen._joint.layers import NormalLayer
 from parzen._sample import Floats
 
 _WIDEST_CARRIER = 0.5  # A warped column's deviation is about 1.
-_SPARE_ENTRIES = 8
 _OUTSIDE = 1e-3  # The weight of the kernels that reach past each side of a condensed layer's box.
 _DEPTH = 1e-5  # It keeps its relative accuracy down to this share of its kernels' heights.
 
@@ -85,8 +84,8 @@ class Plane:
             part = np.zeros((len(across), len(y)))
             for height in sorted(set(widths[alike, 1].tolist())):
                 up, lift = ups[height]
-                mesh = np.zeros((len(across), len(up) + _SPARE_ENTRIES))
-                padded = np.append(up, np.full(_SPARE_ENTRIES, np.inf))
+                mesh = np.zeros((len(across), len(up) + _loops.simd.LANES))
+                padded = np.append(up, np.full(_loops.simd.LANES, np.inf))
                 layers = alike[widths[alike, 1] == height]
                 _loops.layers.spread_on_plane(kernels, layers, shapes, digits.of_reach, across, padded, mesh)
                 part += mesh[:, : len(up)] if lift is None else mesh[:, : len(up)] @ lift

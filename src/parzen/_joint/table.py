@@ -14,7 +14,7 @@ from parzen._joint.warps import Warp
 from parzen._sample import Floats, Sample
 from parzen._threads import run_quietly
 
-_THREADED_ROWS = 1 << 12
+THREADED_ROWS = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class WarpedTable:
             i, chart = divmod(task, CHARTS)
             points[chart, i], slopes[chart, i] = warps[i][chart].forward(unrounded[i], shares[i])
 
-        workers = sample.workers if len(rows) > _THREADED_ROWS else 1
+        workers = sample.workers if len(rows) > THREADED_ROWS else 1
         warps = run_quietly(warps_of, len(continuous), workers)
         run_quietly(fill, len(continuous) * CHARTS, workers)
         charts = [WarpedRows(each, codes, sizes, weights) for each in points]
